@@ -1,0 +1,1 @@
+"""The commands that are not a study: one module and one function each."""

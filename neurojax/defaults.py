@@ -1,0 +1,56 @@
+"""The config that every recipe starts from. docs/configs.md explains each key."""
+
+from ml_collections import ConfigDict
+
+COLUMNS = (
+    "subject", "visit", "time", "image", "segmentation", "pet", "slice", "label", "stage", "age",
+    "sex", "site", "bmi",
+)  # fmt: skip
+
+
+def base_config() -> ConfigDict:
+    """The keys that all methods share, unlocked so that a recipe can add its own."""
+    config = ConfigDict()
+    config.seed = 0
+    config.method = ""
+    config.baselines = "demographics,linear,trees"
+    config.data = {
+        "table": "",
+        "external": "",
+        "join": "",
+        "images": "",
+        "preset": "",
+        "columns": dict.fromkeys(COLUMNS, ""),
+        "features": "",
+        "channels": "",
+        "classes": "",
+        "where": "",
+        "merge": "",
+        "conversion_years": 0.0,
+        "aligned": False,
+    }
+    config.simulate = {"people": 240, "voxel_mm": 4.0, "disease": "alzheimer"}
+    config.split = {"folds": 5, "by": "", "repeats": 1, "file": "", "inner": 4}
+    config.harmonise = {"combat": "", "reference_site": "", "histogram": False}
+    config.evidence = {
+        "sensitivity": 0.9,
+        "coverage": 0.9,
+        "prevalence": 0.1,
+        "resamples": 2000,
+        "shuffle_labels": False,
+    }
+    config.report = {"ids": True}
+    config.train = {
+        "steps": 300,
+        "batch": 32,
+        "learning_rate": 3e-3,
+        "warmup": 30,
+        "clip": 5.0,
+        "weight_decay": 0.0,
+        "average": 0.98,
+        "validation": 0.15,
+        "evaluate_every": 50,
+        "checkpoint_seconds": 60.0,
+        "precision": "auto",
+    }
+    return config

@@ -1,0 +1,1 @@
+"""Measures taken from scans, and their harmonisation across sites."""

@@ -1,0 +1,1 @@
+"""Operations on volumes: preprocessing, tissue maps and augmentation."""

@@ -1,0 +1,1 @@
+"""Flax modules. Pure: arrays and keys in, arrays out."""

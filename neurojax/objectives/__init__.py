@@ -1,0 +1,1 @@
+"""Losses. Pure: arrays in, arrays out, with running statistics as explicit state."""

@@ -1,0 +1,1 @@
+"""The one training loop: optimiser, batches, sharding and checkpoints."""
