@@ -1,0 +1,211 @@
+"""Tables on disk: CSV, TSV and spreadsheets, read as text and written safely."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from neurojax.errors import InputError
+from neurojax.io.files import atomic
+
+MAX_BYTES = 2**31
+MAX_WORKBOOK_BYTES = 2**27  # a workbook is compressed, and each cell becomes a Python object
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+HEAD_ROWS = 50  # the header is looked for among these
+FORMULA = r"'*[=+\-@\t\r]"  # how a cell starts that a spreadsheet would run, or one escaped already
+TEXT = pd.StringDtype("pyarrow")
+
+Grid = tuple[list[str], list[pa.ChunkedArray], np.ndarray]  # names, columns, row numbers
+
+
+def read_table(path: str | Path) -> pd.DataFrame:
+    """Every cell as trimmed text, "" where empty, indexed by the row's number in a spreadsheet.
+
+    Titles above the header, empty rows and repeats of the header are left out. `attrs["notes"]`
+    lists what the user should know. `neurojax.io.cells` turns columns into numbers and dates.
+    """
+    path, notes = Path(path), list[str]()
+    if not path.is_file():
+        raise InputError(f"{path}: There is no such table. Check the path.")
+    workbook = path.suffix.lower() in WORKBOOKS
+    if path.stat().st_size > (limit := MAX_WORKBOOK_BYTES if workbook else MAX_BYTES):
+        raise InputError(
+            f"{path}: The file is over the limit of {limit // 2**20:,} MiB. "
+            "Export only the columns that the study needs, as CSV."
+        )
+    names, columns, rows = (_read_workbook if workbook else _read_text)(path, notes)
+    names, columns = [_unescape(n.strip()) for n in names], [_tidy(column) for column in columns]
+    keep = ~(_rows_equal(columns, [""] * len(names)) | _rows_equal(columns, names))
+    table = pa.table(_by_name(path, names, columns))
+    frame = (table if keep.all() else table.filter(keep)).to_pandas(types_mapper=lambda _: TEXT)
+    frame.index = pd.Index(rows[keep], name="row")
+    if not frame.index.is_monotonic_increasing:
+        frame = frame.sort_index()
+    frame.attrs["notes"] = tuple(notes)
+    return frame
+
+
+def write_table(path: str | Path, frame: pd.DataFrame) -> None:
+    """Write a CSV file. Text that a spreadsheet would run gets a leading apostrophe."""
+    frame = frame.copy(deep=False)
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        frame[name] = frame[name].map(_escape)
+    with atomic(Path(path)) as scratch:
+        frame.rename(columns=_escape).to_csv(scratch, index=False, lineterminator="\n")
+
+
+def _escape(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
+
+
+def _unescape(text: str) -> str:
+    return text[1:] if re.match(f"'{FORMULA}", text) else text
+
+
+def _tidy(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    column = pc.utf8_trim_whitespace(column)
+    if pc.any(pc.starts_with(column, "'")).as_py():
+        column = pc.replace_substring_regex(column, f"^'({FORMULA})", r"\1")
+    return column
+
+
+def _rows_equal(columns: Sequence[pa.ChunkedArray], cells: Sequence[str]) -> np.ndarray:
+    same = np.ones(len(columns[0]), bool)
+    for column, cell in zip(columns, cells, strict=True):
+        if same.any():
+            same &= pc.equal(column, cell).to_numpy()
+    return same
+
+
+def _by_name(
+    path: Path, names: Sequence[str], columns: Sequence[pa.ChunkedArray]
+) -> dict[str, pa.ChunkedArray]:
+    named: dict[str, pa.ChunkedArray] = {}
+    for number, (name, column) in enumerate(zip(names, columns, strict=True), 1):
+        if not name and not pc.any(pc.not_equal(column, "")).as_py():
+            continue
+        if not named.setdefault(name or f"unnamed_{number}", column).equals(column):
+            raise InputError(f"{path}: Two different columns are named {name!r}. Rename one.")
+    return named
+
+
+def _header_at(head: Sequence[Sequence[str]]) -> int | None:
+    """The first row about as full as any. A title fills one cell; an index column has no name."""
+    filled = {
+        at: sum(bool(cell.strip()) for cell in row[1:])
+        for at, row in enumerate(head)
+        if "".join(row).strip()
+    }
+    most = max(filled.values(), default=0)
+    return next((at for at, count in filled.items() if count >= 0.75 * most), None)
+
+
+def _fit(head: Sequence[Sequence[str]]) -> int:
+    """How many rows a choice of delimiter makes into a table."""
+    at = _header_at(head)
+    return 0 if at is None else sum(1 < len(row) <= len(head[at]) for row in head[at:])
+
+
+def _records(text: io.TextIOBase, delimiter: str) -> list[list[str]]:
+    text.seek(0)
+    try:
+        return list(itertools.islice(csv.reader(text, delimiter=delimiter), HEAD_ROWS))
+    except csv.Error:  # with the wrong delimiter, a wide row is one enormous cell
+        return []
+
+
+def _read_text(path: Path, notes: list[str]) -> Grid:
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as text:
+            heads = {delimiter: _records(text, delimiter) for delimiter in "\t;|,"}
+        delimiter = max(heads, key=lambda d: (_fit(heads[d]), d == ","))
+        if (at := _header_at(heads[delimiter])) is None:
+            raise InputError(f"{path}: The file holds no table. It needs a header, then rows.")
+        return _parse(path, delimiter, heads[delimiter][at], at, notes)
+    except (UnicodeDecodeError, pa.ArrowInvalid, OSError) as error:
+        raise InputError(
+            f"{path}: The file cannot be read as UTF-8 text ({str(error)[:120]}). "
+            "Save it as 'CSV UTF-8' or as xlsx."
+        ) from error
+
+
+def _parse(path: Path, delimiter: str, names: list[str], at: int, notes: list[str]) -> Grid:
+    ragged: dict[int, list[str]] = {}
+
+    def set_aside(row: Any) -> str:
+        ragged[row.number] = next(csv.reader([row.text[:100_000]], delimiter=delimiter))
+        return "skip"
+
+    keys = [str(number) for number in range(len(names))]
+    table = pyarrow.csv.read_csv(
+        path,
+        # Only one thread can number the rows that it sets aside.
+        pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=2**24),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string())),
+    )
+    rows = np.delete(np.arange(1, len(table) + len(ragged) + 1), [n - 1 for n in ragged])
+    table, rows = table.slice(np.count_nonzero(rows <= at + 1)), rows[rows > at + 1]
+    ragged = {n: cells for n, cells in ragged.items() if n > at + 1 and "".join(cells).strip()}
+    last = {rows[-1]: [column[-1].as_py() for column in table.columns]} if len(rows) else {}
+    for number, cells in (ragged | last).items():
+        if "".join(cells[len(names) :]).strip():
+            raise InputError(
+                f"{path}, row {number}: The row has {len(cells)} cells and the header "
+                f"{len(names)}. Put quotes around any cell that holds a {delimiter!r}."
+            )
+        if cells[-1].partition("\n")[2].count(delimiter) >= max(1, len(names) - 1):
+            raise InputError(f"{path}, row {number}: A stray quote swallows later rows. Remove it.")
+    if short := [number for number, cells in ragged.items() if len(cells) < len(names)]:
+        notes.append(
+            f"{len(short)} rows, from row {short[0]}, have fewer cells than the header; "
+            "their last cells are taken as empty."
+        )
+    if ragged:
+        mended = pa.table(_columns(list(ragged.values()), len(names)), keys)
+        table, rows = pa.concat_tables([table, mended]), np.append(rows, list(ragged))
+    return names, table.columns, rows
+
+
+def _columns(rows: Sequence[Sequence[str]], width: int) -> list[pa.ChunkedArray]:
+    columns = list(itertools.zip_longest([""] * width, *rows, fillvalue=""))[:width]
+    return [pa.chunked_array([column[1:]], pa.large_string()) for column in columns]
+
+
+def _read_workbook(path: Path, notes: list[str]) -> Grid:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+            sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+    except (CalamineError, OSError) as error:
+        raise InputError(
+            f"{path}: The workbook cannot be read ({error}). Save it again."
+        ) from error
+    sheets = [sheet for sheet in sheets if sheet.height > 1]
+    sheets = [sheet for sheet in sheets if sheet.width > 1] or sheets  # a cover has one column
+    cells = sheets[0].to_python(skip_empty_area=False) if sheets else []
+    rows = [[_cell_text(cell) for cell in row] for row in cells]
+    if (at := _header_at(rows[:HEAD_ROWS])) is None:
+        raise InputError(f"{path}: The workbook holds no table. It needs a header, then rows.")
+    if len(sheets) > 1:
+        notes.append(f"Of {len(sheets)} sheets only the first, {sheets[0].name!r}, is read.")
+    return rows[at], _columns(rows[at + 1 :], len(rows[at])), np.arange(at + 2, len(rows) + 1)
+
+
+def _cell_text(cell: object) -> str:
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
