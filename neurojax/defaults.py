@@ -52,5 +52,6 @@ def base_config() -> ConfigDict:
         "evaluate_every": 50,
         "checkpoint_seconds": 60.0,
         "precision": "auto",
+        "memory_mb": 512,
     }
     return config

@@ -1,0 +1,46 @@
+"""Orbax checkpoints of a training state. Orbax is imported only when one is read or written."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+
+State = TypeVar("State")
+
+
+def save(folder: Path, step: int, state: Any) -> None:
+    with _manager(folder) as manager:
+        manager.save(step, args=_orbax().args.StandardSave(_leaves(state)))
+
+
+def restore(folder: Path | None, like: State) -> State:
+    """The newest whole checkpoint, placed on `like`'s devices, or `like` if there is none."""
+    if folder is None or not folder.is_dir():
+        return like
+    with _manager(folder) as manager:
+        for step in sorted(manager.all_steps(), reverse=True):
+            try:
+                saved = manager.restore(step, args=_orbax().args.StandardRestore(_leaves(like)))
+            except Exception:  # a damaged checkpoint fails in many ways, and an older one will do
+                manager.delete(step)
+                continue
+            leaves = [saved[name] for name in _leaves(like)]
+            return jax.tree.unflatten(jax.tree.structure(like), leaves)
+    return like
+
+
+def _leaves(state: Any) -> dict[str, jax.Array]:
+    return {str(place): leaf for place, leaf in enumerate(jax.tree.leaves(state))}
+
+
+def _orbax() -> Any:
+    import orbax.checkpoint
+
+    return orbax.checkpoint
+
+
+def _manager(folder: Path) -> Any:
+    options = _orbax().CheckpointManagerOptions(
+        max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
+    )
+    return _orbax().CheckpointManager(folder.resolve(), options=options)
