@@ -211,7 +211,7 @@ def _blurred_template(sigma_voxels: float) -> Template:
 
 
 def _read_icbm152(name: str) -> Volume:
-    """One of nilearn's bundled maps at 2 mm, found by path since importing nilearn takes seconds."""
+    """One of nilearn's bundled maps at 2 mm, found by path since nilearn is slow to import."""
     file = f"nilearn/datasets/data/mni_icbm152_{name}_tal_nlin_sym_09a_converted.nii.gz"
     image = nib.Nifti1Image.from_filename(str(distribution("nilearn").locate_file(file)))
     return np.asarray(image.dataobj)[::TEMPLATE_MM, ::TEMPLATE_MM, ::TEMPLATE_MM].astype("f4")

@@ -77,7 +77,8 @@ def gaussian_invariance(
     pooled = pooled / pooled[:, :1, :1]
     own_class = jnp.maximum(labels, 0)
     cell = matmul(cells, moments.reshape(-1, size * size)).reshape(-1, size, size)
-    cell = (cell + prior_rows * pooled[own_class]) / (cell[:, :1, :1] + prior_rows)
+    cell = cell + jnp.maximum(prior_rows, 1e-6) * pooled[own_class]
+    cell = cell / cell[:, :1, :1]
     loading = _diagonal_loading(pooled, ridge)
     divergence = _gaussian_kl(cell + loading[own_class], pooled + loading, own_class)
     return row_mean(divergence, known, weights), jax.lax.stop_gradient(moments)

@@ -77,11 +77,11 @@ def masked_median(values: Float[Array, "n m"], keep: Bool[Array, "n m"]) -> Scal
     """
     bits = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(values), jnp.int32)
     bits = jnp.where(keep, bits, jnp.iinfo(jnp.int32).max)
-    half = (keep.sum() + 1) // 2
+    half = float32(keep).sum() / 2
 
     def decide_bit(step: Array, median: Array) -> Array:
         trial = median | (1 << (30 - step))
-        return jnp.where(jnp.sum(bits < trial) < half, trial, median)
+        return jnp.where(float32(bits < trial).sum() < half, trial, median)
 
     median = jax.lax.fori_loop(0, 31, decide_bit, jnp.int32(0))
     return jax.lax.bitcast_convert_type(median, jnp.float32)
