@@ -97,7 +97,7 @@ def panel_grid(
     gap: float | None = None,
     least_height: float = 0.0,
 ) -> tuple[Figure, list[Axes]]:
-    """One titled panel of `size` for each title. `gap` parts the columns, and defaults to `left`."""
+    """A panel of `size` for each title. `gap` parts the columns, and defaults to `left`."""
     (width, height), gap = size, left if gap is None else gap
     titles = [wrap(title, width / 1.05) for title in titles]
     above = 0.12 + LINE * max(len(title.splitlines()) for title in titles)

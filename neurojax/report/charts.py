@@ -20,7 +20,7 @@ from neurojax.report.canvas import (
     text_width,
     wrap,
 )
-from neurojax.report.colours import PALETTE, UNKNOWN, Colouring, as_text, colouring, levels
+from neurojax.report.colours import PALETTE, UNKNOWN, Colouring, as_text, colouring, levels, places
 from neurojax.report.tables import cell_text
 
 Options = Mapping[str, Any]
@@ -120,9 +120,9 @@ def _panels(table: pd.DataFrame, options: Options) -> tuple[dict[str, pd.DataFra
     if not options.get("panel"):
         return {"": table}, ""
     column = table[options["panel"]]
-    titles, groups = levels(column), table.groupby(as_text(column))
+    titles, groups = levels(column), places(column)
     cut = f"The first {MOST_PANELS} of {len(titles):,} panels are drawn."
-    panels = {title: groups.get_group(title) for title in titles[:MOST_PANELS]}
+    panels = {title: table.iloc[groups[title]] for title in titles[:MOST_PANELS]}
     return panels, cut if len(titles) > MOST_PANELS else ""
 
 
@@ -157,7 +157,7 @@ def _outline(y: np.ndarray) -> np.ndarray:
 
 
 def _lines(ax: Axes, table: pd.DataFrame, options: Options, by: Colouring, pixels: bool) -> None:
-    for style, rows in by.split(table):
+    for style, rows in by.split(table, pool_others=False):
         x, y = rows[options["x"]].to_numpy(), _numbers(rows, options["y"])
         keep = _outline(y)
         dotted = options.get("points") is True or len(keep) == 1
@@ -193,7 +193,7 @@ def _shuffled_layers(table: pd.DataFrame, by: Colouring) -> list[tuple[Any, str,
         shade = np.round(by.scale.norm(_numbers(table, str(by.column))).filled(np.nan) * 24) / 24
         sets = [
             (UNKNOWN.colour if np.isnan(value) else by.scale.cmap(float(value)), "o", rows)
-            for value, rows in table.groupby(shade, dropna=False)
+            for value, rows in table.assign(_shade=shade).groupby("_shade", dropna=False)
         ]
     cuts = min(1 + len(table) // MOST_VECTOR_MARKS, 6)
     layers = [(*look, rows.iloc[n::cuts]) for n in range(cuts) for *look, rows in sets]

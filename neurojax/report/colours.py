@@ -37,14 +37,19 @@ class Colouring:
     styles: dict[str, Style]
     scale: ScalarMappable | None = None
 
-    def split(self, table: pd.DataFrame) -> Iterator[tuple[Style, pd.DataFrame]]:
+    def split(
+        self, table: pd.DataFrame, pool_others: bool = True
+    ) -> Iterator[tuple[Style, pd.DataFrame]]:
         """Each level's style and rows, with the first level last so that it is drawn on top."""
         if self.column is None:
             yield Style(PALETTE[0]), table
             return
-        parts = dict(iter(table.groupby(as_text(table[self.column]), sort=False)))
-        yield from ((UNKNOWN, rows) for name, rows in parts.items() if name not in self.styles)
-        yield from ((self.styles[n], parts[n]) for n in reversed(self.styles) if n in parts)
+        parts = places(table[self.column])
+        others = [rows for name, rows in parts.items() if name not in self.styles]
+        for rows in [np.concatenate(others)] if others and pool_others else others:
+            yield UNKNOWN, table.iloc[rows]
+        for name in (name for name in reversed(self.styles) if name in parts):
+            yield self.styles[name], table.iloc[parts[name]]
 
     @property
     def key_size(self) -> tuple[float, float]:
@@ -74,6 +79,11 @@ def as_text(column: pd.Series) -> pd.Series:
     if pd.api.types.is_float_dtype(column):
         return column.map(lambda value: "" if pd.isna(value) else f"{value:g}").astype(str)
     return column.astype(str).where(column.notna(), "")
+
+
+def places(column: pd.Series) -> dict[str, np.ndarray]:
+    """The positions of each level's rows."""
+    return as_text(column).to_frame("level").groupby("level", sort=False).indices
 
 
 def levels(column: pd.Series, *, ordered: bool = False) -> list[str]:

@@ -27,7 +27,7 @@ class Picture:
 
 
 def write_report(workdir: Path) -> Path:
-    """Draw `report.html`, `figures/` and `maps/` from `workdir/sections/`. Gives the page's path."""
+    """Draw `report.html`, `figures/` and `maps/` from `workdir/sections/`; return the page."""
     sections = load_sections(workdir / "sections")
     pictures = _draw(sections)
     for picture in (picture for group in pictures for picture in group):

@@ -42,12 +42,16 @@ def every_kind(points=200, curves=2):
         )
         for n in range(curves)
     )
-    codes = pd.DataFrame({
-        "first": rng.normal(size=points), "second": rng.normal(size=points),
-        "code": rng.choice(["age code", FORMULA], points), "label": rng.choice(["CN", MARKUP, ""], points),
-        "age": np.where(steps % 9, rng.uniform(50, 90, points), np.nan),
-        "site": [f"site {n:02}" for n in rng.integers(12, size=points)],
-    })  # fmt: skip
+    codes = pd.DataFrame(
+        {
+            "first": rng.normal(size=points),
+            "second": rng.normal(size=points),
+            "code": rng.choice(["age code", FORMULA], points),
+            "label": rng.choice(["CN", MARKUP, ""], points),
+            "age": np.where(steps % 9, rng.uniform(50, 90, points), np.nan),
+            "site": [f"site {n:02}" for n in rng.integers(12, size=points)],
+        }
+    )
     scores = pd.DataFrame({"name": names * 2, "AUC": rng.uniform(0.5, 0.9, 6), "sex": [*"FFFMMM"]})
     scores = scores.assign(low=scores.AUC - 0.1, high=scores.AUC + 0.08)
     counts = pd.DataFrame(
@@ -86,11 +90,13 @@ def every_kind(points=200, curves=2):
         chart("table", cells),
         chart("lines", roc, x="x", y="y", colour="model", points="seen", diagonal=True, **interval),
         chart("lines", losses, "losses", x="step", y="loss", panel="term"),
-        chart("scatter", codes, x="first", y="second", panel="code", colour=["label", "age", "site"]),
+        chart(
+            "scatter", codes, x="first", y="second", panel="code", colour=["label", "age", "site"]
+        ),
         chart("bars", scores, x="name", y="AUC", colour="sex", reference=0.5, **interval),
         chart("heatmap", counts, x="called", y="true", value="people"),
         Section("brain", "Brain", "", "volumes", None, {"Mean": brain, FORMULA: change}, volumes),
-    ]  # fmt: skip
+    ]
 
 
 @pytest.fixture(scope="session")
