@@ -79,8 +79,8 @@ def probe_scan(path: str | Path) -> Header:
     return replace(header, shape=shape, notes=notes)
 
 
-def read_scan(path: str | Path, *, labels: bool = False) -> Scan:
-    """A scan on its own grid, finite and 3D. With `labels`, a label map or mask, which may be empty."""
+def read_scan(path: str | Path, *, labels: bool = False, fill: float = 0.0) -> Scan:
+    """A 3D scan on its own grid, with `fill` for NaN and Inf. A label map may be empty."""
     header = probe_scan(path)
     if labels and math.prod(header.shape[3:]) > 1:
         raise InputError(f"{path}: A label map has one frame, but its shape is {header.shape}.")
@@ -90,13 +90,14 @@ def read_scan(path: str | Path, *, labels: bool = False) -> Scan:
         raise InputError(f"{path}: Its voxels are colours or complex. Save it in grey levels.")
     notes = header.notes
     if data.dtype.kind == "f" and not (finite := np.isfinite(data)).all():
-        notes += (f"{finite.size - np.count_nonzero(finite):,} NaN or Inf voxels are set to 0.",)
-        data = np.where(finite, data, 0)
+        fate = "left out" if np.isnan(fill) else f"set to {fill:g}"
+        notes += (f"{finite.size - np.count_nonzero(finite):,} NaN or Inf voxels are {fate}.",)
+        data = np.where(finite, data, fill)
     if labels:
         return Scan(_whole_numbers(data[..., 0], path), header.affine, notes)
     data = data[..., 0] if data.shape[3] == 1 else data.mean(axis=3, dtype=np.float64)
-    if data.min() == data.max():
-        raise InputError(f"{path}: The scan is blank: every voxel is {data.min():g}. Replace it.")
+    if not (low := np.fmin.reduce(data, axis=None)) < np.fmax.reduce(data, axis=None):
+        raise InputError(f"{path}: The scan is blank: every voxel is {low:g}. Replace it.")
     return Scan(data.astype(np.float32, copy=False), header.affine, notes)
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -99,14 +100,14 @@ def _by_name(
 
 
 def _header_at(head: Sequence[Sequence[str]]) -> int | None:
-    """The first row about as full as any. A title fills one cell; an index column has no name."""
+    """The first row about as full as most. A title fills one cell; an index column has no name."""
     filled = {
         at: sum(bool(cell.strip()) for cell in row[1:])
         for at, row in enumerate(head)
         if "".join(row).strip()
     }
-    most = max(filled.values(), default=0)
-    return next((at for at, count in filled.items() if count >= 0.75 * most), None)
+    usual = statistics.median_high([count for count in filled.values() if count] or [0])
+    return next((at for at, count in filled.items() if count >= 0.75 * usual), None)
 
 
 def _fit(head: Sequence[Sequence[str]]) -> int:
@@ -190,8 +191,9 @@ def _read_workbook(path: Path, notes: list[str]) -> Grid:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
-            sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+        with CalamineWorkbook.from_path(path) as book:
+            merged = path.suffix.lower() != ".ods"
+            sheets = [book.get_sheet_by_name(n, load_merged_cells=merged) for n in book.sheet_names]
     except (CalamineError, OSError) as error:
         raise InputError(
             f"{path}: The workbook cannot be read ({error}). Save it again."
@@ -202,6 +204,9 @@ def _read_workbook(path: Path, notes: list[str]) -> Grid:
     rows = [[_cell_text(cell) for cell in row] for row in cells]
     if (at := _header_at(rows[:HEAD_ROWS])) is None:
         raise InputError(f"{path}: The workbook holds no table. It needs a header, then rows.")
+    for (top, left), (bottom, _) in sheets[0].merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1] if top > at and left < len(rows[at]) else ():
+            row[left] = rows[top][left]  # a cell merged downwards holds for each of its rows
     if len(sheets) > 1:
         notes.append(f"Of {len(sheets)} sheets only the first, {sheets[0].name!r}, is read.")
     return rows[at], _columns(rows[at + 1 :], len(rows[at])), np.arange(at + 2, len(rows) + 1)
