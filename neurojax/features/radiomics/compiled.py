@@ -20,15 +20,15 @@ _COUNT_LOG_COUNT = np.arange(1024) * np.log2(np.maximum(np.arange(1024), 1))
 class Grey(NamedTuple):
     """Discretised voxels in groups: regions, or the slices of regions.
 
-    A voxel's key is its group's base plus its level, counted from 0. No two groups share a key,
-    and 0 is outside them all, so one volume serves every group and one comparison tells whether
-    a neighbour belongs. The volume has a margin, so that no neighbour falls off it.
+    A voxel's key is (group + 1) × MAX_LEVELS + level, both counted from 0, and 0 outside every
+    group. So one volume serves all groups, and one comparison tells whether a neighbour belongs.
+    The volume has a margin, so that no neighbour falls off it.
     """
 
     keys: Int32[np.ndarray, " volume"]
     positions: Int64[np.ndarray, " voxels"]  # in `keys`, group by group
     starts: Int64[np.ndarray, " groups+1"]  # in `positions`
-    bases: Int64[np.ndarray, " groups+1"]
+    level_counts: Int64[np.ndarray, " groups"]
 
 
 @helper

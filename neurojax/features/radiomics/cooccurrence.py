@@ -11,6 +11,7 @@ from neurojax.features.radiomics.compiled import (
     kernel,
     unsigned,
 )
+from neurojax.features.radiomics.settings import MAX_LEVELS
 
 GLCM = (
     "Autocorrelation", "ClusterProminence", "ClusterShade", "ClusterTendency", "Contrast",
@@ -25,7 +26,7 @@ def glcm(
 ) -> Float[np.ndarray, "groups 24"]:
     """The mean over the directions that hold a pair, or the features of their merged matrix."""
     sums = np.zeros((len(grey.starts) - 1, len(GLCM) + 1))
-    _count_pairs(*grey, directions, len(directions) if merge else 1, sums)
+    _count_pairs(*grey, directions, merge, sums)
     return sums[:, :-1] / sums[:, -1:]
 
 
@@ -34,21 +35,24 @@ def _count_pairs(
     keys: np.ndarray,
     positions: np.ndarray,
     starts: np.ndarray,
-    bases: np.ndarray,
+    level_counts: np.ndarray,
     directions: np.ndarray,
-    merged: int,
+    merge: bool,
     sums: np.ndarray,
 ) -> None:
     for group in range(len(sums)):
-        base, levels = bases[group], bases[group + 1] - bases[group]
-        for first in range(0, len(directions), merged):
-            pairs = np.zeros(levels * (levels + 1), np.int64)  # the last column takes outsiders
-            for step in directions[first : first + merged]:
-                for here in positions[starts[group] : starts[group + 1]]:
-                    row = unsigned((keys[unsigned(here)] - base) * (levels + 1))
-                    column = min(unsigned(keys[unsigned(here + step)] - base), unsigned(levels))
-                    pairs[row + column] += 1
-            _add_features(pairs, levels, sums[group])
+        base, levels = (group + 1) * MAX_LEVELS, level_counts[group]
+        cells = levels * (levels + 1)  # the last column takes neighbours outside the group
+        matrices, stride = (1, 0) if merge else (len(directions), cells)
+        pairs = np.zeros(matrices * cells, np.int64)
+        for here in positions[starts[group] : starts[group + 1]]:
+            row = (keys[unsigned(here)] - base) * (levels + 1)
+            for step in directions:
+                column = min(unsigned(keys[unsigned(here + step)] - base), unsigned(levels))
+                pairs[unsigned(row) + column] += 1
+                row += stride
+        for matrix in range(matrices):
+            _add_features(pairs[matrix * cells :], levels, sums[group])
 
 
 @helper

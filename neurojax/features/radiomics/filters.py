@@ -88,7 +88,7 @@ def _laplacian(
 ) -> Values:
     """σ² ∇²(Gaussian ∗ volume). Each axis smooths the terms so far and adds its own."""
     *first, last = axes
-    terms = np.zeros_like(volume)
+    terms = np.zeros(volume.shape)
     for axis in first:
         smooth, curve = _gaussian_taps(sigmas[axis])
         terms = terms if axis == first[0] else _convolve(terms, smooth, axis)
@@ -105,7 +105,7 @@ def _shifts(volume: Volume, taps: Taps, axis: int) -> Int64[np.ndarray, " taps"]
 
 
 def _convolve(volume: Volume, taps: Taps, axis: int) -> Volume:
-    result = np.zeros_like(volume)
+    result = np.zeros(volume.shape)
     _add_shifted(volume.ravel(), taps, _shifts(volume, taps, axis), result.ravel())
     return result
 

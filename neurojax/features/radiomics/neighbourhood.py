@@ -1,51 +1,60 @@
 """Each voxel against its neighbours: grey tone difference (NGTDM), and the counts for GLDM."""
 
 import numpy as np
-from jaxtyping import Float, Int64
+from jaxtyping import Float, Int16, Int64
 
 from neurojax.features.radiomics.compiled import Grey, helper, kernel, unsigned
+from neurojax.features.radiomics.settings import MAX_LEVELS
 
 NGTDM = ("Busyness", "Coarseness", "Complexity", "Contrast", "Strength")
+STRIP = 128  # consecutive voxels whose neighbours are summed together, by vector instructions
 
 
 def compare_neighbours(
     grey: Grey, neighbours: Int64[np.ndarray, " offsets"]
-) -> tuple[Float[np.ndarray, "groups 5"], Int64[np.ndarray, " voxels"]]:
+) -> tuple[Float[np.ndarray, "groups 5"], Int16[np.ndarray, " volume"]]:
     """The NGTDM features, and how many of each voxel's neighbours share its level."""
-    features = np.full((len(grey.starts) - 1, len(NGTDM)), np.nan)
-    alike = np.empty(len(grey.positions), np.int64)
-    _compare(*grey, neighbours, features, alike)
+    features = np.full((len(grey.level_counts), len(NGTDM)), np.nan)
+    alike = np.zeros(len(grey.keys), np.int16)
+    _compare(grey.keys, neighbours, int(grey.level_counts.max(initial=1)), features, alike)
     return features, alike
 
 
 @kernel
 def _compare(
-    keys: np.ndarray,
-    positions: np.ndarray,
-    starts: np.ndarray,
-    bases: np.ndarray,
-    neighbours: np.ndarray,
-    features: np.ndarray,
-    alike: np.ndarray,
+    keys: np.ndarray, neighbours: np.ndarray, levels: int, features: np.ndarray, alike: np.ndarray
 ) -> None:
+    """One sweep of the volume, whatever the groups. `neighbours` is in increasing order."""
+    counts = np.zeros(len(features) * levels, np.int64)
+    differences = np.zeros(len(features) * levels, np.float64)
+    tallies, gaps = np.zeros(STRIP, np.int32), np.zeros(STRIP, np.int32)
+    start, stop = -neighbours[0], len(keys) - neighbours[-1]
+    while start < stop:
+        if keys[unsigned(start)] == 0:
+            start += 1
+            continue
+        first, width = unsigned(start), unsigned(min(STRIP, stop - start))
+        for lane in range(width):
+            tallies[lane], gaps[lane] = 0, 0
+        for step in neighbours:
+            for lane in range(width):
+                key, other = keys[first + lane], keys[unsigned(start + step) + lane]
+                inside = np.int32(key ^ other) < np.int32(MAX_LEVELS)
+                tallies[lane] += inside + ((key == other) << 16)  # two counts in one sum
+                gaps[lane] += np.int32(other - key) if inside else np.int32(0)
+        for lane in range(width):
+            key, present = keys[first + lane], tallies[lane] & 0xFFFF
+            if key and present:
+                cell = unsigned((key // MAX_LEVELS - 1) * levels + key % MAX_LEVELS)
+                alike[first + lane] = tallies[lane] >> 16
+                counts[cell] += 1
+                differences[cell] += abs(gaps[lane] / present)
+        start += STRIP
     for group in range(len(features)):
-        base, levels = bases[group], bases[group + 1] - bases[group]
-        counts, differences = np.zeros(levels, np.int64), np.zeros(levels, np.float64)
-        for voxel in range(starts[group], starts[group + 1]):
-            here = positions[voxel]
-            level = keys[here] - base
-            present = total = same = 0
-            for step in neighbours:
-                other = keys[unsigned(here + step)] - base
-                inside = unsigned(other) < unsigned(levels)
-                present += inside
-                total += inside * other
-                same += other == level
-            alike[voxel] = same
-            if present:
-                counts[level] += 1
-                differences[level] += abs(level - total / present)
-        _write_features(counts, differences, features[group])
+        first_cell, last_cell = group * levels, (group + 1) * levels
+        _write_features(
+            counts[first_cell:last_cell], differences[first_cell:last_cell], features[group]
+        )
 
 
 @helper

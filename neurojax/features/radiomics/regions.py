@@ -9,6 +9,7 @@ from neurojax.errors import InputError
 from neurojax.features.radiomics.settings import Settings
 
 MAX_REGIONS = 4096
+MAX_SLICES = 2**20  # each takes MAX_LEVELS of the 32-bit keys
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Regions:
 
     def keep(self, voxels: Bool[np.ndarray, " voxels"]) -> "Regions":
         """These voxels alone, without the regions that are left with fewer than two."""
+        if voxels.all() and (self.sizes > 1).all():
+            return self
         sizes = self.sum(voxels)
         enough = sizes > 1
         positions = self.positions[voxels & enough.repeat(self.sizes)]
@@ -82,5 +85,7 @@ def by_slice(
     groups = rows * shape[axis] + np.unravel_index(regions.positions, shape)[axis]
     order = np.argsort(groups, kind="stable")
     starts = run_starts(groups[order])
+    if len(starts) > MAX_SLICES:
+        raise InputError(f"The regions have over {MAX_SLICES:,} slices in all. Measure fewer.")
     places = np.array(np.divmod(groups[order[starts[:-1]]], shape[axis]))
     return replace(regions, positions=regions.positions[order]), starts, places

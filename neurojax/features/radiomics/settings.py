@@ -8,7 +8,7 @@ from typing import Literal
 from neurojax.errors import InputError
 
 FAMILIES = ("shape", "firstorder", "glcm", "glrlm", "glszm", "gldm", "ngtdm")
-MAX_LEVELS = 1024  # a co-occurrence matrix has the square of this
+MAX_LEVELS = 1024  # a power of two; a co-occurrence matrix has its square of cells
 MAX_DISTANCE = 10
 
 

@@ -1,9 +1,10 @@
 """Runs (GLRLM), zones (GLSZM) and dependence (GLDM): counts by grey level and by a size."""
 
 import numpy as np
-from jaxtyping import Float, Int64
+from jaxtyping import Float, Int16, Int64
 
 from neurojax.features.radiomics.compiled import Grey, entropy, helper, kernel, unsigned
+from neurojax.features.radiomics.settings import MAX_LEVELS
 
 # One row a formula: its name for runs, for zones and for dependence.
 _NAMES = (
@@ -30,6 +31,7 @@ _NAMES = (
 )
 GLRLM, GLSZM, _DEPENDENCE = zip(*_NAMES, strict=True)
 GLDM = _DEPENDENCE[:-2]  # the last two would be firstorder_Uniformity and 1
+CHUNK = 1024  # voxels whose runs are followed together, in the cache
 
 
 def glrlm(
@@ -42,12 +44,15 @@ def glrlm(
 
 
 def glszm(grey: Grey, neighbours: Int64[np.ndarray, " offsets"]) -> Float[np.ndarray, "groups 16"]:
+    """Leaves `grey.keys` erased."""
     sums = np.zeros((len(grey.starts) - 1, len(_NAMES) + 1))
-    _count_zones(grey.keys.copy(), *grey[1:], neighbours, sums)
+    # NumPy's zeros, unlike numba's, cost nothing until they are touched.
+    queue, row_of = np.zeros((2, len(grey.positions) + 1), np.int64)
+    _count_zones(*grey, neighbours, queue, row_of, sums)
     return sums[:, :-1]
 
 
-def gldm(grey: Grey, alike: Int64[np.ndarray, " voxels"]) -> Float[np.ndarray, "groups 14"]:
+def gldm(grey: Grey, alike: Int16[np.ndarray, " volume"]) -> Float[np.ndarray, "groups 14"]:
     """`alike` counts each voxel's neighbours that share its level."""
     sums = np.zeros((len(grey.starts) - 1, len(_NAMES) + 1))
     _count_dependence(*grey, alike, int(alike.max(initial=0)) + 1, sums)
@@ -59,46 +64,65 @@ def _count_runs(
     keys: np.ndarray,
     positions: np.ndarray,
     starts: np.ndarray,
-    bases: np.ndarray,
+    level_counts: np.ndarray,
     directions: np.ndarray,
     merged: int,
     longest: int,
     sums: np.ndarray,
 ) -> None:
-    """Only runs of two or more are walked; the voxels that are left over are runs of one."""
-    heads, sizes = np.zeros(len(positions) + 1, np.int64), _one_to(longest)
+    """Only runs of two or more are followed; the voxels that are left over are runs of one."""
+    heads, sizes = np.zeros(CHUNK, np.int64), _one_to(longest)
     for group in range(len(sums)):
         voxels = positions[starts[group] : starts[group + 1]]
-        base, levels = bases[group], bases[group + 1] - bases[group]
+        base, levels = (group + 1) * MAX_LEVELS, level_counts[group]
         histogram, counts = np.zeros(levels, np.int64), np.zeros(longest * levels, np.int64)
         for here in voxels:
             histogram[unsigned(keys[unsigned(here)] - base)] += 1
         for first in range(0, len(directions), merged):
             used, rows = 0, 1
             for step in directions[first : first + merged]:
-                if not _has_pair(keys, voxels, step, base, levels):
-                    continue
-                used += 1
-                for level in range(levels):
-                    counts[level] += histogram[level]
-                found = 0
-                for here in voxels:  # without a branch, which could not be predicted
-                    key, heads[unsigned(found)] = keys[unsigned(here)], here
-                    ahead, behind = keys[unsigned(here + step)], keys[unsigned(here - step)]
-                    found += (ahead == key) & (behind != key)
-                for here in heads[:found]:
-                    key, length = keys[unsigned(here)], 2
-                    while keys[unsigned(here + length * step)] == key:
-                        length += 1
-                    counts[unsigned((length - 1) * levels + key - base)] += 1
-                    counts[unsigned(key - base)] -= length
-                    rows = max(rows, length)
-            if used:
-                _add_features(
-                    counts[: rows * levels], sizes, levels, used * len(voxels), sums[group]
-                )
-                for cell in range(rows * levels):
-                    counts[cell] = 0
+                if _has_pair(keys, voxels, step, base, levels):
+                    used += 1
+                    for start in range(0, len(voxels), CHUNK):
+                        chunk = voxels[start : start + CHUNK]
+                        rows = max(rows, _follow(keys, chunk, step, base, levels, heads, counts))
+            if used == 0:
+                continue
+            for level in range(levels):
+                counts[level] = used * histogram[level]
+                for row in range(1, rows):
+                    counts[level] -= sizes[row] * counts[row * levels + level]
+            _add_features(counts[: rows * levels], sizes, levels, used * len(voxels), sums[group])
+            for cell in range(rows * levels):
+                counts[cell] = 0
+
+
+@helper
+def _follow(
+    keys: np.ndarray,
+    voxels: np.ndarray,
+    step: int,
+    base: int,
+    levels: int,
+    heads: np.ndarray,
+    counts: np.ndarray,
+) -> int:
+    """Counts the runs that start at `voxels`, and returns the longest.
+
+    All advance together, and those that end are dropped without a branch: none could be predicted.
+    """
+    found, length = 0, 1
+    for here in voxels:
+        key, heads[unsigned(found)] = keys[unsigned(here)], here
+        found += (keys[unsigned(here + step)] == key) & (keys[unsigned(here - step)] != key)
+    while found:
+        running, found, length = found, 0, length + 1
+        for here in heads[:running]:
+            key, heads[unsigned(found)] = keys[unsigned(here)], here
+            continues = keys[unsigned(here + length * step)] == key
+            counts[unsigned((length - 1) * levels + key - base)] += 1 - continues
+            found += continues
+    return length
 
 
 @helper
@@ -114,17 +138,18 @@ def _count_zones(
     keys: np.ndarray,
     positions: np.ndarray,
     starts: np.ndarray,
-    bases: np.ndarray,
+    level_counts: np.ndarray,
     neighbours: np.ndarray,
+    queue: np.ndarray,
+    row_of: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     """Floods each zone, erasing it from `keys`. Only the sizes that occur get a row."""
     for group in range(len(sums)):
         voxels = positions[starts[group] : starts[group + 1]]
-        base, levels = bases[group], bases[group + 1] - bases[group]
+        base, levels = (group + 1) * MAX_LEVELS, level_counts[group]
         most = int(np.sqrt(2.0 * len(voxels))) + 1  # k different sizes take k² / 2 voxels
         counts, sizes = np.zeros(most * levels, np.int64), np.zeros(most, np.int64)
-        queue, row_of = np.zeros(len(voxels), np.int64), np.zeros(len(voxels) + 1, np.int64)
         rows = 0
         for seed in voxels:
             key = keys[unsigned(seed)]
@@ -135,14 +160,16 @@ def _count_zones(
                 here = queue[unsigned(done)]
                 done += 1
                 for step in neighbours:
-                    if keys[unsigned(here + step)] == key:
-                        keys[unsigned(here + step)], queue[unsigned(size)] = 0, here + step
-                        size += 1
+                    other, queue[unsigned(size)] = keys[unsigned(here + step)], here + step
+                    keys[unsigned(here + step)] = other * (other != key)
+                    size += other == key
             if row_of[size] == 0:
                 sizes[rows] = size
                 rows = row_of[size] = rows + 1
             counts[(row_of[size] - 1) * levels + key - base] += 1
         _add_features(counts[: rows * levels], sizes, levels, len(voxels), sums[group])
+        for size in sizes:
+            row_of[size] = 0
 
 
 @kernel
@@ -150,17 +177,17 @@ def _count_dependence(
     keys: np.ndarray,
     positions: np.ndarray,
     starts: np.ndarray,
-    bases: np.ndarray,
+    level_counts: np.ndarray,
     alike: np.ndarray,
     rows: int,
     sums: np.ndarray,
 ) -> None:
     sizes = _one_to(rows)
     for group in range(len(sums)):
-        base, levels = bases[group], bases[group + 1] - bases[group]
+        base, levels = (group + 1) * MAX_LEVELS, level_counts[group]
         counts = np.zeros(rows * levels, np.int64)
-        for voxel in range(starts[group], starts[group + 1]):
-            counts[alike[voxel] * levels + keys[positions[voxel]] - base] += 1
+        for here in positions[starts[group] : starts[group + 1]]:
+            counts[alike[here] * levels + keys[here] - base] += 1
         _add_features(counts, sizes, levels, starts[group + 1] - starts[group], sums[group])
 
 

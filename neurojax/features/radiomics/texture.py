@@ -7,10 +7,10 @@ from itertools import product
 import numpy as np
 from jaxtyping import Float, Int32, Int64
 
-from neurojax.features.radiomics.compiled import Grey
+from neurojax.features.radiomics.compiled import Grey, kernel
 from neurojax.features.radiomics.cooccurrence import GLCM, glcm
 from neurojax.features.radiomics.neighbourhood import NGTDM, compare_neighbours
-from neurojax.features.radiomics.settings import Settings
+from neurojax.features.radiomics.settings import MAX_LEVELS, Settings
 from neurojax.features.radiomics.sizes import GLDM, GLRLM, GLSZM, gldm, glrlm, glszm
 
 NAMES = {"glcm": GLCM, "glrlm": GLRLM, "glszm": GLSZM, "gldm": GLDM, "ngtdm": NGTDM}
@@ -28,17 +28,14 @@ def texture(
     wanted, merge = NAMES.keys() & settings.families, settings.merge_directions
     if not wanted:
         return
-    bases = np.concatenate([[1], 1 + level_counts.cumsum()])
-    grey = Grey(np.zeros(np.prod(shape), np.int32), positions, starts, bases)
-    grey.keys[positions] = levels + bases[:-1].astype(np.int32).repeat(np.diff(starts))
+    grey = Grey(np.zeros(np.prod(shape), np.int32), positions, starts, level_counts)
+    _write_keys(levels, grey.keys, positions, starts)
     strides = np.array([shape[1] * shape[2], shape[2], 1])
     adjacent = _neighbours(settings.texture_axes, 1) @ strides
     directions = adjacent[len(adjacent) // 2 :]  # one of each opposite pair
 
     if "glrlm" in wanted:
         yield "glrlm", glrlm(grey, directions, merge, max(shape))
-    if "glszm" in wanted:
-        yield "glszm", glszm(grey, adjacent)
     for distance in sorted(set(settings.distances)):
         suffix = "" if distance == 1 else f"-d{distance}"
         if "glcm" in wanted:
@@ -50,6 +47,17 @@ def texture(
                 yield "gldm" + suffix, gldm(grey, alike)
             if "ngtdm" in wanted:
                 yield "ngtdm" + suffix, tone
+    if "glszm" in wanted:  # last, because it erases the keys
+        yield "glszm", glszm(grey, adjacent)
+
+
+@kernel
+def _write_keys(
+    levels: np.ndarray, keys: np.ndarray, positions: np.ndarray, starts: np.ndarray
+) -> None:
+    for group in range(len(starts) - 1):
+        for voxel in range(starts[group], starts[group + 1]):
+            keys[positions[voxel]] = (group + 1) * MAX_LEVELS + levels[voxel]
 
 
 @cache
