@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtrit
 
-from neurojax.evaluation.metrics import Score
+from neurojax.evaluation.metrics import TAIL, Score
 
-TAIL = 0.025
 BLOCKS = 1000
 
 Summary = dict[str, float | None]
@@ -24,27 +23,26 @@ class Estimate:
     draws: Float[np.ndarray, " resamples"]
     jackknife: Float[np.ndarray, " blocks"]
     n: int  # people
-    trials: int = 0
+    trials: int  # people in the smallest class, at most
+    plausible: tuple[float, ...] = ()
 
     def interval(self) -> tuple[float, float]:
-        """The bias-corrected and accelerated 95% interval.
+        """The bias-corrected and accelerated 95% interval, widened for small samples.
 
-        Resamples in which the metric is undefined are dropped. A perfect score never varies, so
-        it gets the exact binomial bound instead.
+        Resamples in which the metric is undefined are dropped. One person gives no interval.
         """
         draws = self.draws[np.isfinite(self.draws)]
-        if not np.isfinite(self.value) or not len(draws) or self.n < 2:
+        if not np.isfinite(self.value) or not len(draws) or self.trials < 2:
             return np.nan, np.nan
-        if self.trials and self.value in (0, 1):
-            bound = TAIL ** (1 / self.trials)
-            return (bound, 1.0) if self.value else (0.0, 1 - bound)
         gaps = np.round(draws - self.value, 12)
         bias = ndtri(np.clip((1 - np.sign(gaps).mean()) / 2, TAIL, 1 - TAIL))
         influence = self.value - self.jackknife[np.isfinite(self.jackknife)]
         skew = (influence**3).sum() / (6 * (influence**2).sum() ** 1.5 + 1e-30)
-        z = bias + ndtri([TAIL, 1 - TAIL])
-        low, high = np.quantile(draws, ndtr(bias + z / (1 - skew * z)))
-        return min(low, self.value), max(high, self.value)
+        # Resampling takes the sample's spread as known and divides by n; Student's t undoes both.
+        z = bias + stdtrit(self.trials - 1, [TAIL, 1 - TAIL]) / np.sqrt(1 - 1 / self.trials)
+        ends = np.quantile(draws, ndtr(bias + z / np.maximum(1 - skew * z, 1e-6)))
+        inside = [*ends, self.value, *self.plausible]
+        return np.nanmin(inside), np.nanmax(inside)
 
     def summary(self) -> Summary:
         low, high = self.interval()
@@ -76,17 +74,21 @@ class Bootstrap:
         sums = np.stack([np.bincount(block, term, blocks) for term in score.terms])
         n = int(np.count_nonzero(np.bincount(people[score.terms.any(axis=0)])))
         jackknife = score.at(sums.sum(axis=1, keepdims=True) - sums)
-        return Estimate(score.value, score.at(sums @ self.counts.T), jackknife, n, score.trials)
+        draws, trials = score.at(sums @ self.counts.T), min(score.trials or n, n)
+        return Estimate(score.value, draws, jackknife, n, trials, score.plausible)
 
 
 def average(estimates: Sequence[Estimate]) -> Estimate:
     """The mean over repeated splits. Repeats add no people, so each resample is averaged too."""
+    estimates = [each for each in estimates if np.isfinite(each.value)] or estimates
+    ends = [[each.value, *each.plausible] for each in estimates]
     return Estimate(
         float(np.mean([each.value for each in estimates])),
         np.mean([each.draws for each in estimates], axis=0),
         np.mean([each.jackknife for each in estimates], axis=0),
         max(each.n for each in estimates),
         min(each.trials for each in estimates),
+        tuple(float(np.mean([pick(each) for each in ends])) for pick in (min, max)),
     )
 
 

@@ -11,6 +11,8 @@ from itertools import permutations
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
+TAIL = 0.025  # on each side of an interval
+
 Labels = Int[np.ndarray, " cases"]
 Flags = Bool[np.ndarray, " cases"]
 Values = Float[np.ndarray, " cases"]
@@ -22,13 +24,14 @@ Sums = Float[np.ndarray, "terms ..."]
 class Score:
     """A metric is `combine` of its summed `terms`. A case whose terms are all 0 plays no part.
 
-    A metric between 0 and 1 gives its `trials`: the count in its smallest class, which bounds
-    how much a perfect result can show.
+    `trials` is the count in its smallest class, if it has classes. `plausible` holds values that
+    the data cannot rule out although no resample shows them: 20 right out of 20 never varies.
     """
 
     terms: Float[np.ndarray, "terms cases"]
     combine: Callable[[Sums], Float[np.ndarray, "..."]]
     trials: int = 0
+    plausible: tuple[float, ...] = ()
 
     def at(self, sums: Sums) -> Float[np.ndarray, "..."]:
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -47,18 +50,29 @@ def mean(values: Shaped[np.ndarray, " cases"], weights: Flags | Values | None = 
 
 
 def share(hits: Flags | Values, among: Flags | None = None) -> Score:
-    """A mean of values between 0 and 1."""
+    """A mean of values between 0 and 1. All or none has the exact binomial bound."""
     score = mean(hits, among)
-    return Score(score.terms, score.combine, int(score.terms[1].sum()))
+    trials = round(score.terms[1].sum())
+    bound = TAIL ** (1 / max(trials, 1))
+    plausible = {1.0: (bound,), 0.0: (1 - bound,)}.get(score.value, ())
+    return Score(score.terms, score.combine, trials, plausible)
 
 
 def joined(scores: Sequence[Score], combine: Callable[..., np.ndarray]) -> Score:
     """A function of several scores of the same cases."""
     cuts = np.cumsum([len(score.terms) for score in scores])[:-1]
+    values = np.array([score.value for score in scores])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        plausible = tuple(
+            float(combine(*values[:at], other, *values[at + 1 :]))
+            for at, score in enumerate(scores)
+            for other in score.plausible
+        )
     return Score(
         np.concatenate([score.terms for score in scores]),
         lambda sums: combine(*map(Score.at, scores, np.split(sums, cuts))),
         min(score.trials for score in scores),
+        plausible,
     )
 
 
@@ -113,8 +127,8 @@ def f1(labels: Labels, called: Labels, classes: int) -> Score:
 
     def of(label: int) -> Score:
         real, said = labels == label, called == label
-        terms = np.stack([2.0 * (real & said), 1.0 * real + said, np.ones(len(real))])
-        return Score(terms, lambda sums: sums[0] / sums[1], int((real | said).sum()))
+        overlap, everyone = share(real & said, real | said), share(np.ones(len(real)))
+        return joined([overlap, everyone], lambda jaccard, _: 2 * jaccard / (1 + jaccard))
 
     if len(np.unique(labels)) < 2:
         return undefined(len(labels))
@@ -134,8 +148,7 @@ def predictive_value(sensitivity: Score, specificity: Score, prevalence: float) 
     def bayes(found: np.ndarray, cleared: np.ndarray) -> np.ndarray:
         return found * prevalence / (found * prevalence + (1 - cleared) * (1 - prevalence))
 
-    score = joined([sensitivity, specificity], bayes)
-    return Score(score.terms, score.combine)
+    return joined([sensitivity, specificity], bayes)
 
 
 def adjusted_difference(values: Values, covariate: Values, group: Values, control: Values) -> Score:

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import ndtr, ndtri
 
-from neurojax.evaluation.bootstrap import TAIL, Estimate, Summary, plain
-from neurojax.evaluation.metrics import Flags, Values, placements
+from neurojax.evaluation.bootstrap import Estimate, Summary, plain
+from neurojax.evaluation.metrics import TAIL, Flags, Values, placements
 
 LEVEL = 2 * TAIL
 
@@ -31,7 +31,7 @@ class Difference:
         if abs(self.value) < 1e-12:
             return 1.0
         if self.error < 1e-12:
-            return min(1.0, 2 * 0.5 ** (self.trials or self.n))
+            return min(1.0, 2 * 0.5**self.trials)
         return float(2 * ndtr(-abs(self.value) / self.error))
 
 
@@ -49,7 +49,7 @@ def paired_bootstrap(method: Estimate, baseline: Estimate) -> Difference:
     """The difference of two estimates from one `Bootstrap`."""
     gaps = method.draws - baseline.draws
     gaps = gaps[np.isfinite(gaps)]
-    error = gaps.std(ddof=1) if len(gaps) > 1 else np.nan
+    error = gaps.std(ddof=1) if len(gaps) > 1 and method.trials > 1 else np.nan
     value = method.value - baseline.value
     return Difference(value, error, method.n, method.trials, "paired bootstrap")
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from neurojax.evaluation.bootstrap import TAIL, Summary
-from neurojax.evaluation.metrics import Flags, Values, roc_curve
+from neurojax.evaluation.bootstrap import Summary
+from neurojax.evaluation.metrics import TAIL, Flags, Values, roc_curve
 from neurojax.evaluation.paired import LEVEL
 from neurojax.records import Metrics
 

@@ -63,11 +63,11 @@ def score(
         parts = [part for _, part in table.groupby("repeat")] if "repeat" in table else [table]
         cases[name] = [_cases(part, classes, person, traits) for part in parts]
         visits[name] = [_visits(part, person) for part in parts]
-    subgroups = dict(_subgroups(cases[method][0], classes))
+    subgroups = [dict(_subgroups(each, classes)) for each in cases[method]]
     for name in predictions:
         repeats[name] = [
-            _estimate(bootstrap, *tables, classes, targets, subgroups)
-            for tables in zip(cases[name], visits[name], strict=True)
+            _estimate(bootstrap, *repeat, classes, targets)
+            for repeat in zip(cases[name], visits[name], subgroups, strict=True)
         ]
     estimates = {
         name: {key: average([each[key] for each in runs if key in each]) for key in runs[0]}
@@ -86,7 +86,7 @@ def score(
     test = "DeLong's test" if by_delong else "a paired bootstrap over people"
     aucs = [run["auc"].value for run in repeats[method]]
     return Results(
-        classes, metrics, comparisons, test, aucs, list(subgroups), first, visits[method][0]
+        classes, metrics, comparisons, test, aucs, list(subgroups[0]), first, visits[method][0]
     )
 
 
@@ -159,9 +159,9 @@ def _estimate(
     bootstrap: Bootstrap,
     cases: pd.DataFrame,
     visits: pd.DataFrame,
+    subgroups: Mapping[str, np.ndarray],
     classes: Sequence[str],
     targets: Targets,
-    subgroups: Mapping[str, np.ndarray],
 ) -> dict[str, Estimate]:
     labels, people = cases["truth"].to_numpy(), cases["person"].to_numpy()
     chances = probabilities(cases, classes)

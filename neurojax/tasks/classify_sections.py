@@ -6,7 +6,7 @@ import pandas as pd
 from neurojax.evaluation import summaries
 from neurojax.evaluation.summaries import cell, listed, number
 from neurojax.records import Section
-from neurojax.tasks.classify_scores import Results, probabilities, risk
+from neurojax.tasks.classify_scores import LARGEST_SUBGROUPS, Results, probabilities, risk
 from neurojax.tasks.task import Targets
 
 PATIENTS_FOR_95 = 59  # the least n for which 0.95 ** n < 0.05
@@ -39,7 +39,7 @@ def verdict(results: Results, targets: Targets) -> str:
             ),
         ]
         absent = [name for name in results.classes if not (cases["label"] == name).any()]
-        said.append(f"Nobody scored is {listed(absent)}." * bool(absent))
+        said += [f"Nobody scored is {listed(absent)}." * bool(absent), _earliest(results)]
     found, cleared = (
         own.get(f"threshold_{key}", {}).get("value") for key in ("sensitivity", "specificity")
     )
@@ -60,6 +60,19 @@ def sections(results: Results, targets: Targets) -> list[Section]:
         drawn += [_threshold(results, targets), _sets(results, targets), _subgroups(results)]
     drawn += [_brain_age(results)] if len(results.visits) else []
     return [section for section in drawn if section.table is not None and len(section.table)]
+
+
+def _earliest(results: Results) -> str:
+    """Stages that are numbers, such as CDR or Hoehn and Yahr, have an order. Words do not."""
+    stages = [name.removeprefix("stage=") for name in results.subgroups if name[:6] == "stage="]
+    numbers = pd.to_numeric(pd.Series(stages, dtype=object), errors="coerce")
+    if not stages or numbers.isna().any():
+        return ""
+    stage, own = stages[numbers.argmin()], next(iter(results.metrics.values()))
+    return (
+        f"For the {own[f'sensitivity[stage={stage}]']['n']} patients at the lowest stage, {stage}, "
+        f"the AUC against controls is {cell(own[f'auc[stage={stage}]'])}."
+    )
 
 
 def _auc_title(results: Results) -> str:
@@ -145,6 +158,7 @@ def _confusion(results: Results) -> Section:
     cells = pd.MultiIndex.from_product([results.classes] * 2, names=["label", "called"])
     people = np.bincount(cases["truth"] * count + called, minlength=count**2)
     table = pd.DataFrame({"people": people}, cells).reset_index()
+    table = table.astype(dict.fromkeys(cells.names, pd.CategoricalDtype(results.classes)))
     text = "People by their label and by the class that the method finds likeliest."
     options = {"x": "called", "y": "label", "value": "people"}
     return Section("confusion", "Confusion matrix", text, "heatmap", table, options=options)
@@ -221,7 +235,8 @@ def _subgroups(results: Results) -> Section:
         f"Patients against controls within each subgroup; sensitivity and specificity are those of "
         f"{method}. Patients of one stage or label stand against all the controls, so the mildest "
         "shows how well early disease is found. The intervals do not allow for the number of "
-        "subgroups: expect one in twenty to mislead."
+        f"subgroups: expect one in twenty to mislead. At most the {LARGEST_SUBGROUPS} largest "
+        "sites are shown."
     )
     return Section("subgroups", "Subgroups", text, "table", pd.DataFrame(rows))
 
