@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import nibabel as nib
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from neurojax.cohort import phantom
 from neurojax.cohort.phantom import Brain, Grid, Scanner
@@ -143,7 +144,8 @@ def _write_cohort(folder: Path, people: int, voxel_mm: float, disease: str, seed
     atrophy_map = phantom.loss_map(grid, DISEASES[disease].region)
 
     (folder / "scans").mkdir(parents=True)
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+    # A scan's matrix products are small, and BLAS's own threads would spin against ours.
+    with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         list(pool.map(lambda row: _write_scans(folder, row, grid), rows.to_dict("records")))
     rows.filter(TABLE_COLUMNS).to_csv(folder / "cohort.csv", index=False)
     planted = ("subject", "visit", "patient", "severity", "asymmetry", "brain_age")

@@ -6,19 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from neurojax.objectives.rows import (
-    Codes,
-    Ids,
-    Scalar,
-    Weights,
-    difference,
-    float32,
-    matmul,
-    other_people,
-    row_mean,
-    same,
-    unit,
-)
+from neurojax.objectives.rows import difference, float32, matmul, other_people, row_mean, same, unit
+from neurojax.objectives.shapes import Codes, Ids, Number, Scalar, Weights
 
 FAR = 1e9  # a finite mask, since an anchor with nothing to compare must not give NaN
 
@@ -35,8 +24,8 @@ def supcon(
     labels: Ids,
     people: Ids,
     *,
-    temperature: float | Scalar = 0.1,
-    weights: Weights | None = None,
+    temperature: Number = 0.1,
+    weights: Weights = None,
 ) -> Scalar:
     """Supervised contrastive loss, with the mean over positives outside the logarithm."""
     logits, positive, negative = _compare(projections, labels, people, temperature)
@@ -51,8 +40,8 @@ def hard_negatives(
     people: Ids,
     *,
     k: int = 4,
-    temperature: float | Scalar = 0.1,
-    weights: Weights | None = None,
+    temperature: Number = 0.1,
+    weights: Weights = None,
 ) -> Scalar:
     """Cross-entropy of each anchor's least similar positive against its k nearest negatives."""
     logits, positive, negative = _compare(projections, labels, people, temperature)
@@ -72,12 +61,7 @@ def init_centres(n_classes: int, width: int) -> Centres:
 
 
 def centre_loss(
-    codes: Codes,
-    labels: Ids,
-    centres: Centres,
-    *,
-    decay: float | Scalar = 0.9,
-    weights: Weights | None = None,
+    codes: Codes, labels: Ids, centres: Centres, *, decay: Number = 0.9, weights: Weights = None
 ) -> tuple[Scalar, Centres]:
     """½|d - c_y|², and the centres c after the classes in this batch have moved them."""
     members = jax.nn.one_hot(labels, len(centres.counts))
@@ -90,7 +74,7 @@ def centre_loss(
 
 
 def _compare(
-    projections: Codes, labels: Ids, people: Ids, temperature: float | Scalar
+    projections: Codes, labels: Ids, people: Ids, temperature: Number
 ) -> tuple[Float[Array, "n n"], Bool[Array, "n n"], Bool[Array, "n n"]]:
     """Scaled cosines, and which pairs of two labelled people are positive and negative."""
     directions = unit(projections)

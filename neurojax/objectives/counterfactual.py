@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from neurojax.objectives.mmd import init_bank, stratum_mmd
-from neurojax.objectives.rows import Codes, Ids, Images, Scalar, float32
+from neurojax.objectives.rows import float32
+from neurojax.objectives.shapes import Codes, Ids, Images, Scalar
 
 
 def counterfactual_shift(

@@ -2,14 +2,8 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
 
 from neurojax.objectives.rows import (
-    Codes,
-    Ids,
-    Images,
-    Scalar,
-    Weights,
     difference,
     float32,
     matmul,
@@ -18,6 +12,7 @@ from neurojax.objectives.rows import (
     same,
     voxel_mean,
 )
+from neurojax.objectives.shapes import Codes, Ids, Images, Mask, Scalar, Weights
 
 
 def conditional_hsic(age_codes: Codes, disease_codes: Codes, labels: Ids) -> Scalar:
@@ -33,12 +28,7 @@ def conditional_hsic(age_codes: Codes, disease_codes: Codes, labels: Ids) -> Sca
 
 
 def additivity(
-    both: Images,
-    age_only: Images,
-    disease_only: Images,
-    neither: Images,
-    *,
-    mask: Array | None = None,
+    both: Images, age_only: Images, disease_only: Images, neither: Images, *, mask: Mask = None
 ) -> Scalar:
     """(D(a,d) - D(a,0) - D(0,d) + D(0,0))² a voxel. `neither` may be a single image."""
     interaction = difference(both, age_only) - (float32(disease_only) - float32(neither))
@@ -46,12 +36,7 @@ def additivity(
 
 
 def age_pathway(
-    age_only: Images,
-    images: Images,
-    labels: Ids,
-    *,
-    mask: Array | None = None,
-    weights: Weights | None = None,
+    age_only: Images, images: Images, labels: Ids, *, mask: Mask = None, weights: Weights = None
 ) -> Scalar:
     """Squared error a voxel of D(a,0) against the controls, who are class 0."""
     return row_mean(voxel_mean(difference(age_only, images) ** 2, mask), labels == 0, weights)
@@ -63,8 +48,8 @@ def disease_pathway(
     images: Images,
     labels: Ids,
     *,
-    mask: Array | None = None,
-    weights: Weights | None = None,
+    mask: Mask = None,
+    weights: Weights = None,
 ) -> Scalar:
     """Squared error a voxel of D(0,d) - D(0,0) against what D(a,0) leaves of the patients."""
     unexplained = difference(images, jax.lax.stop_gradient(age_only))
@@ -72,9 +57,7 @@ def disease_pathway(
     return row_mean(errors, labels > 0, weights)
 
 
-def decorrelation(
-    age_effect: Images, disease_effect: Images, *, mask: Array | None = None
-) -> Scalar:
+def decorrelation(age_effect: Images, disease_effect: Images, *, mask: Mask = None) -> Scalar:
     """cos² between each row's D(a,0) - D(0,0) and D(0,d) - D(0,0); 0 where either vanishes."""
     a, d = float32(age_effect), float32(disease_effect)
     a_power, d_power = (voxel_mean(effect**2, mask) + 1e-8 for effect in (a, d))

@@ -4,27 +4,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from neurojax.objectives.rows import (
-    Codes,
-    Ids,
-    Images,
-    Scalar,
-    Weights,
-    difference,
-    float32,
-    row_mean,
-    voxel_mean,
-)
+from neurojax.objectives.rows import difference, float32, row_mean, voxel_mean
+from neurojax.objectives.shapes import Codes, Ids, Images, Mask, Number, Scalar, Weights
 
 
 def reconstruction_error(
-    decoded: Images, images: Images, *, mask: Array | None = None, weights: Weights | None = None
+    decoded: Images, images: Images, *, mask: Mask = None, weights: Weights = None
 ) -> Scalar:
     """Squared error a voxel inside `mask`: a mean, so that its weight suits any image size."""
     return row_mean(voxel_mean(difference(decoded, images) ** 2, mask), True, weights)
 
 
-def gaussian_kl(mean: Codes, log_variance: Codes, *, weights: Weights | None = None) -> Scalar:
+def gaussian_kl(mean: Codes, log_variance: Codes, *, weights: Weights = None) -> Scalar:
     """KL(N(mean, variance) ‖ N(0, I)) in nats a row."""
     mean, log_variance = float32(mean), float32(log_variance)
     nats = 0.5 * jnp.sum(mean**2 + jnp.expm1(log_variance) - log_variance, -1)
@@ -32,11 +23,7 @@ def gaussian_kl(mean: Codes, log_variance: Codes, *, weights: Weights | None = N
 
 
 def cross_entropy(
-    logits: Float[Array, "n k"],
-    labels: Ids,
-    *,
-    smoothing: float | Scalar = 0.1,
-    weights: Weights | None = None,
+    logits: Float[Array, "n k"], labels: Ids, *, smoothing: Number = 0.1, weights: Weights = None
 ) -> Scalar:
     """Cross-entropy of the labelled rows, with `smoothing` of the target spread evenly."""
     classes = logits.shape[-1]
@@ -46,7 +33,7 @@ def cross_entropy(
 
 
 def age_error(
-    predicted: Float[Array, " n"], age: Float[Array, " n"], *, weights: Weights | None = None
+    predicted: Float[Array, " n"], age: Float[Array, " n"], *, weights: Weights = None
 ) -> Scalar:
     """Squared error against standardised age, where it is known."""
     known = jnp.isfinite(age)

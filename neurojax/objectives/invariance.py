@@ -5,15 +5,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from neurojax.objectives.elbo import cross_entropy
-from neurojax.objectives.rows import Codes, Ids, Scalar, Weights, float32, matmul, row_mean
+from neurojax.objectives.rows import float32, matmul, row_mean
+from neurojax.objectives.shapes import Codes, Ids, Number, Scalar, Weights
 
 # Each cell's decayed sum of [1, z][1, z]ᵀ, which holds its count, mean and covariance.
 Moments = Float[Array, "classes strata d+1 d+1"]
 
 
 def cell_weights(
-    labels: Ids, strata: Ids, *, n_classes: int, n_strata: int, cap: float | Scalar = 10.0
-) -> Weights:
+    labels: Ids, strata: Ids, *, n_classes: int, n_strata: int, cap: Number = 10.0
+) -> Float[Array, " n"]:
     """Mean cell size over each row's cell size, at most `cap`; 1 for an unlabelled row.
 
     A cell is a class and a stratum, the unknown stratum included. Pass all training rows.
@@ -24,18 +25,14 @@ def cell_weights(
     return jnp.where(labels >= 0, jnp.minimum(mean_size / jnp.maximum(sizes[cells], 1), cap), 1.0)
 
 
-def reverse_gradient(x: Array, scale: float | Scalar = 1.0) -> Array:
+def reverse_gradient(x: Array, scale: Number = 1.0) -> Array:
     """The identity, with its gradient multiplied by -scale."""
     fixed = jax.lax.stop_gradient(x)
     return (fixed + scale * (fixed - x)).astype(x.dtype)
 
 
 def adversary_loss(
-    logits: Float[Array, "n classes strata"],
-    labels: Ids,
-    strata: Ids,
-    *,
-    weights: Weights | None = None,
+    logits: Float[Array, "n classes strata"], labels: Ids, strata: Ids, *, weights: Weights = None
 ) -> Scalar:
     """Cross-entropy of the stratum, from the head of the row's own class.
 
@@ -55,10 +52,10 @@ def gaussian_invariance(
     strata: Ids,
     moments: Moments,
     *,
-    decay: float | Scalar = 0.9,
-    prior_rows: float | Scalar = 8.0,
-    ridge: float | Scalar = 0.05,
-    weights: Weights | None = None,
+    decay: Number = 0.9,
+    prior_rows: Number = 8.0,
+    ridge: Number = 0.05,
+    weights: Weights = None,
 ) -> tuple[Scalar, Moments]:
     """KL(the row's cell ‖ its class), as Gaussians, averaged over rows; and the new moments.
 
@@ -84,9 +81,7 @@ def gaussian_invariance(
     return row_mean(divergence, known, weights), jax.lax.stop_gradient(moments)
 
 
-def _diagonal_loading(
-    pooled: Float[Array, "k e e"], ridge: float | Scalar
-) -> Float[Array, "k e e"]:
+def _diagonal_loading(pooled: Float[Array, "k e e"], ridge: Number) -> Float[Array, "k e e"]:
     """What each class's covariance gains: the ridge, and a floor above float32's rounding."""
     power = jnp.diagonal(pooled, axis1=1, axis2=2)[:, 1:]
     variance = jnp.maximum(jnp.mean(power - pooled[:, 0, 1:] ** 2, -1), 0.0)

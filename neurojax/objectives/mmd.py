@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from neurojax.objectives.rows import Codes, Ids, Scalar, float32, other_people, rbf_kernel, same
+from neurojax.objectives.rows import float32, other_people, rbf_kernel, same
+from neurojax.objectives.shapes import Codes, Ids, Scalar
 
 
 class Bank(NamedTuple):

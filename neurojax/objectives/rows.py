@@ -4,11 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-Scalar = Float[Array, ""]
-Codes = Float[Array, "n d"]
-Images = Float[Array, "n ..."]
-Ids = Int[Array, " n"]  # of classes, strata or people; -1 is unknown
-Weights = Float[Array, " n"]
+from neurojax.objectives.shapes import Codes, Ids, Images, Mask, Scalar, Weights
 
 TINY = 1e-12
 MIN_MEDIAN = 1e-3  # of squared distances, so that collapsed codes have bounded gradients
@@ -31,7 +27,7 @@ def difference(a: Array, b: Array) -> Array:
 
 
 def row_mean(
-    values: Float[Array, " n"], keep: Bool[Array, " n"] | bool, weights: Weights | None = None
+    values: Float[Array, " n"], keep: Bool[Array, " n"] | bool, weights: Weights = None
 ) -> Scalar:
     """The weighted mean of the kept rows, or 0 if there are none."""
     share = jnp.where(keep, jnp.ones_like(values) if weights is None else float32(weights), 0.0)
@@ -39,7 +35,7 @@ def row_mean(
     return jnp.sum(share * values) / jnp.where(total > 0, total, 1.0)
 
 
-def voxel_mean(images: Images, mask: Array | None = None) -> Float[Array, " n"]:
+def voxel_mean(images: Images, mask: Mask = None) -> Float[Array, " n"]:
     """Each row's mean inside a mask that broadcasts against the images."""
     axes = tuple(range(1, images.ndim))
     if mask is None:
