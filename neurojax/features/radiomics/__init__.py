@@ -10,7 +10,8 @@ if not all(map(find_spec, ("numba", "pywt", "skimage"))):
         "In the neurojax folder, run: pip install '.[radiomics]'"
     )
 
+from neurojax.features.radiomics.masks import extract_scan
 from neurojax.features.radiomics.measure import Measurements, extract
 from neurojax.features.radiomics.settings import Settings
 
-__all__ = ["Measurements", "Settings", "extract"]
+__all__ = ["Measurements", "Settings", "extract", "extract_scan"]

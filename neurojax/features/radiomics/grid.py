@@ -31,12 +31,16 @@ def slices(box: Int[np.ndarray, "3 2"]) -> tuple[slice, ...]:
     return tuple(slice(*ends) for ends in box.tolist())
 
 
-def fill_missing(volume: Float[np.ndarray, "x y z"]) -> Bool[np.ndarray, "x y z"]:
-    """Replaces NaN and Inf by the mean, so that filters do not spread them, and marks where."""
-    missing = ~np.isfinite(volume)
-    if missing.any():
-        volume[missing] = 0 if missing.all() else volume[~missing].mean()
-    return missing
+def filled(
+    volume: Float[np.ndarray, "x y z"], missing: Bool[np.ndarray, "x y z"]
+) -> Float[np.ndarray, "x y z"]:
+    """Missing voxels take their nearest neighbour's value, so that filters see no false edge."""
+    if not missing.any() or missing.all():
+        return volume
+    from scipy.ndimage import distance_transform_edt
+
+    nearest = distance_transform_edt(missing, return_distances=False, return_indices=True)
+    return volume[*nearest]
 
 
 def resample(
@@ -70,7 +74,8 @@ def resample(
         grids[axis] = centres - window[axis, 0]
 
     volume, labels = cut_mirrored(image, window), labels[slices(window)]
-    missing = fill_missing(volume)
+    missing = ~np.isfinite(volume)
+    volume = filled(volume, missing)
     for axis, centres in grids.items():
         size = volume.shape[axis]
         weights = ndimage.affine_transform(

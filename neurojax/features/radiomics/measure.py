@@ -49,7 +49,9 @@ def extract(
     axes = [axis for axis in settings.texture_axes if image.shape[axis] > 1]
     volume, labels, spacing, corner = _cut_out(image, labels, spacing, axes, settings, regions)
     found = find_regions(labels)
-    measured = resegment(found, volume, grid.fill_missing(volume), settings)
+    measured = resegment(found, volume, settings)
+    if settings.wavelet or settings.log_sigmas_mm:
+        volume = grid.filled(volume, ~np.isfinite(volume))
 
     starts, places = measured.starts, None
     if settings.dimensions == "2D":

@@ -60,15 +60,10 @@ def run_starts(values: Int[np.ndarray, " n"]) -> Int64[np.ndarray, " runs+1"]:
     return np.flatnonzero(changes)
 
 
-def resegment(
-    regions: Regions,
-    volume: Float[np.ndarray, "x y z"],
-    missing: Bool[np.ndarray, "x y z"],
-    settings: Settings,
-) -> Regions:
+def resegment(regions: Regions, volume: Float[np.ndarray, "x y z"], settings: Settings) -> Regions:
     """IBSI's intensity mask: the voxels that have a value, in range and not an outlier."""
     values, (low, high) = volume.take(regions.positions), settings.intensity_range
-    regions = regions.keep(~missing.take(regions.positions) & (low <= values) & (values <= high))
+    regions = regions.keep(np.isfinite(values) & (low <= values) & (values <= high))
     if settings.outlier_sigmas is None:
         return regions
     values = volume.take(regions.positions)
@@ -80,7 +75,7 @@ def resegment(
 def by_slice(
     regions: Regions, shape: tuple[int, ...], axis: int
 ) -> tuple[Regions, Int64[np.ndarray, " groups+1"], Int64[np.ndarray, "2 groups"]]:
-    """The regions with their voxels in slice order; each slice's start; its region's row and index."""
+    """The voxels in slice order, each slice's start, and its region's row and its own index."""
     rows = np.arange(len(regions.numbers)).repeat(regions.sizes)
     groups = rows * shape[axis] + np.unravel_index(regions.positions, shape)[axis]
     order = np.argsort(groups, kind="stable")
