@@ -88,7 +88,8 @@ def draw_bars(table: pd.DataFrame, options: Options) -> Iterator[Drawing]:
 def draw_heatmap(table: pd.DataFrame, options: Options) -> Iterator[Drawing]:
     """All panels share their names and one scale, which is symmetric if both signs occur."""
     panels, caption = _panels(table, options)
-    xs, ys = (pd.Index(levels(table[options[axis]])) for axis in "xy")
+    sides = (table[options[axis]] for axis in "xy")
+    xs, ys = (pd.Index(levels(s, ordered=pd.api.types.is_numeric_dtype(s))) for s in sides)
     x_labels, y_labels = ([wrap(name, 1.8, 1) for name in names] for names in (xs, ys))
     values = _numbers(table, options["value"])
     low, high = np.nanmin(values, initial=0), np.nanmax(values, initial=0)
@@ -173,7 +174,7 @@ def _lines(ax: Axes, table: pd.DataFrame, options: Options, by: Colouring, pixel
 
 def _scatter(ax: Axes, table: pd.DataFrame, options: Options, by: Colouring, pixels: bool) -> None:
     size = float(np.clip(22 / len(table) ** 0.27, 1.2, 6))
-    look = {"ms": size, "mew": 0, "alpha": 0.8 if size > 3 else 0.5, "rasterized": pixels}
+    look: Options = {"ms": size, "mew": 0, "alpha": 0.8 if size > 3 else 0.5, "rasterized": pixels}
     for colour, marker, rows in _shuffled_layers(table, by):
         x, y = rows[options["x"]].to_numpy(), _numbers(rows, options["y"])
         ax.plot(x, y, linestyle="", marker=marker, color=colour, **look)
@@ -187,18 +188,21 @@ def _shuffled_layers(table: pd.DataFrame, by: Colouring) -> list[tuple[Any, str,
 
     Crowded sets are cut up and interleaved, so that the last one drawn does not hide the rest.
     """
+    sets: list[tuple[Any, str, pd.DataFrame]]
     if by.scale is None:
         sets = [(style.colour, style.marker, rows) for style, rows in by.split(table)]
     else:
-        shade = np.round(by.scale.norm(_numbers(table, str(by.column))).filled(np.nan) * 24) / 24
+        shade = np.interp(_numbers(table, str(by.column)), by.scale.get_clim(), (0, 1))
         sets = [
             (UNKNOWN.colour if np.isnan(value) else by.scale.cmap(float(value)), "o", rows)
-            for value, rows in table.assign(_shade=shade).groupby("_shade", dropna=False)
+            for value, rows in table.assign(_shade=np.round(shade * 24) / 24).groupby(
+                "_shade", dropna=False
+            )
         ]
     cuts = min(1 + len(table) // MOST_VECTOR_MARKS, 6)
     layers = [(*look, rows.iloc[n::cuts]) for n in range(cuts) for *look, rows in sets]
     shuffled = [layers[n] for n in np.random.default_rng(0).permutation(len(layers))]
-    return sorted(shuffled, key=lambda layer: layer[0] != UNKNOWN.colour)  # type: ignore[arg-type]
+    return sorted(shuffled, key=lambda layer: layer[0] != UNKNOWN.colour)
 
 
 def _frame(ax: Axes, rows: pd.DataFrame, options: Options, ticks: int) -> None:
@@ -239,11 +243,12 @@ def _bars(
 
 
 def _cells(ax: Axes, grid: np.ndarray, scale: ScalarMappable, written: bool) -> None:
-    ax.imshow(grid, cmap=scale.cmap, norm=scale.norm, aspect="auto", interpolation="nearest")
+    low, high = scale.get_clim()
+    ax.imshow(grid, scale.cmap, vmin=low, vmax=high, aspect="auto", interpolation="nearest")
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0, labelcolor=INK)
     whole = bool(np.all(np.nan_to_num(grid) % 1 == 0))
     for row, column in np.argwhere(~np.isnan(grid) & written):
         value = grid[row, column]
-        colour = "white" if abs(value) > 0.6 * scale.get_clim()[1] else INK
+        colour = "white" if abs(value) > 0.6 * high else INK
         ax.text(column, row, cell_text(value, whole), ha="center", va="center", color=colour)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ MOST_LEVELS = len(PALETTE) * len(MARKERS)
 class Style(NamedTuple):
     colour: str
     marker: str = "o"
-    dash: str = "-"
+    dash: Any = "-"
 
 
 UNKNOWN = Style("#b4bac2")
@@ -67,7 +67,11 @@ class Colouring:
         elif self.column is not None:
             handles = [_handle(style, kind) for style in self.styles.values()]
             title = wrap(self.column, 2.0)
-            place = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0}
+            place: dict[str, Any] = {
+                "loc": "upper left",
+                "bbox_to_anchor": (1.02, 1),
+                "borderaxespad": 0,
+            }
             beside.legend(handles, self._labels(), title=title, alignment="left", **place)
 
     def _labels(self) -> list[str]:

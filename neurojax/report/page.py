@@ -1,15 +1,19 @@
 """Sections as one offline HTML page."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import numpy as np
+import pandas as pd
 from markupsafe import Markup
 
+from neurojax.errors import InputError
 from neurojax.io.files import atomic
+from neurojax.io.scans import write_scan
 from neurojax.io.sections import load_sections
 from neurojax.records import Section
 from neurojax.report import tables
@@ -59,6 +63,11 @@ def _drawings(section: Section) -> Iterator[Drawing]:
         yield from draw_volumes(section.arrays, options)
     elif table is None or table.empty:
         return
+    elif missing := _missing_columns(section.options, table):
+        raise InputError(
+            f"The options of the section {section.name!r} name {missing}, but its table has the "
+            f"columns {list(table.columns)}. Correct the function that makes the section."
+        )
     elif section.kind in ("lines", "scatter"):
         yield from draw_xy(table, options, section.kind)
     elif section.kind == "bars":
@@ -69,11 +78,15 @@ def _drawings(section: Section) -> Iterator[Drawing]:
         yield from draw_flow(table)
 
 
+def _missing_columns(options: Mapping[str, Any], table: pd.DataFrame) -> list[str]:
+    keys = ("x", "y", "value", "colour", "panel", "low", "high", "points")
+    named = [name for key in keys for name in np.ravel(options.get(key)).tolist()]
+    return [name for name in named if name and isinstance(name, str) and name not in table]
+
+
 def _write_maps(folder: Path, sections: Sequence[Section]) -> None:
     taken: set[str] = set()
     for section in (section for section in sections if section.kind == "volumes"):
-        from neurojax.io.scans import write_scan
-
         affine = np.array(section.options.get("affine", np.eye(4)), float)
         for title, volume in section.arrays.items():
             name = _file_name(f"{section.name} {title}", taken)

@@ -20,7 +20,7 @@ def cell_text(value: Any, whole: bool = False) -> str:
         return ""
     if not isinstance(value, float | np.floating):
         return str(value)
-    return f"{value:.0f}" if whole or 99.95 <= abs(value) < 1e15 else f"{value:#.3g}"
+    return f"{value:.0f}" if whole or 99.95 <= abs(float(value)) < 1e15 else f"{value:#.3g}"
 
 
 def columns(table: pd.DataFrame) -> list[Column]:

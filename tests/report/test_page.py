@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from neurojax.errors import InputError
 from neurojax.io.sections import save_sections
 from neurojax.records import Section
 from neurojax.report import write_page, write_report
@@ -106,6 +107,13 @@ def test_results_that_came_out_empty_or_undefined_still_give_a_page(tmp_path, ki
     }
     write_page(tmp_path / "page.html", "Sheet", [Section("a", "A", "", kind, table, {}, options)])
     assert ("<svg" if y else "nothing to show") in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_an_option_that_names_no_column_is_traced_to_its_section(tmp_path):
+    options = {"x": "a", "y": "a", "colour": ["a", "sight"]}
+    section = Section("mine", "Mine", "", "scatter", pd.DataFrame({"a": [1]}), {}, options)
+    with pytest.raises(InputError, match=r"'mine' name \['sight'\]"):
+        write_page(tmp_path / "page.html", "Sheet", [section])
 
 
 def test_names_cannot_collide_or_leave_the_folder(tmp_path):
