@@ -33,7 +33,6 @@ def cohort_flow(cohort: Cohort) -> Section:
     if not steps or steps[-1].rows != len(rows):
         steps.append(FlowStep("In the study", len(rows), rows["subject"].nunique()))
     table = pd.DataFrame(steps)
-    table["step"] = [_without_files(step, rows) for step in table["step"]]
     text = "Every exclusion, in the order made." if len(steps) > 1 else "No row was left out."
     if labelled.any() and not labelled.all():
         text += (
@@ -89,16 +88,6 @@ def problem_list(cohort: Cohort) -> Section:
     table = table.loc[:, (table.notna() & (table != "")).any()]
     text = "What was found while the cohort was read and checked."
     return Section("problems", "Problems", text, "table", table, options={"private": True})
-
-
-def _without_files(step: str, rows: pd.DataFrame) -> str:
-    files = [str(file) for file in rows["file"].unique() if file]
-    for n, file in enumerate(files[:MOST_LEVELS], 1):
-        alias = f"table {n}" if len(files) > 1 else "the table"
-        step = step.replace(file, alias)
-        if PurePath(file).suffix:
-            step = step.replace(PurePath(file).name, alias)
-    return step
 
 
 def _characteristics(people: pd.DataFrame, measures: pd.DataFrame) -> list[tuple]:

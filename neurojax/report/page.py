@@ -1,5 +1,7 @@
 """Sections as one offline HTML page."""
 
+import base64
+import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +12,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
+from PIL import Image
 
 from neurojax.errors import InputError
 from neurojax.io.files import atomic
@@ -24,7 +27,7 @@ from neurojax.report.volumes import draw_volumes
 
 
 @dataclass(frozen=True)
-class Picture:
+class Plate:
     name: str
     svg: Markup
     caption: str
@@ -33,11 +36,11 @@ class Picture:
 def write_report(workdir: Path) -> Path:
     """Draw `report.html`, `figures/` and `maps/` from `workdir/sections/`; return the page."""
     sections = load_sections(workdir / "sections")
-    pictures = _draw(sections)
-    for picture in (picture for group in pictures for picture in group):
-        _write_text(workdir / "figures" / f"{picture.name}.svg", picture.svg)
+    plates = _draw(sections)
+    for plate in (plate for group in plates for plate in group):
+        _write_text(workdir / "figures" / f"{plate.name}.svg", plate.svg)
     _write_maps(workdir / "maps", sections)
-    _write_text(workdir / "report.html", _render("Study report", sections, pictures))
+    _write_text(workdir / "report.html", _render("Study report", sections, plates))
     return workdir / "report.html"
 
 
@@ -46,12 +49,19 @@ def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
     _write_text(path, _render(title, sections, _draw(sections)))
 
 
-def _draw(sections: Sequence[Section]) -> list[list[Picture]]:
+def png_address(pixels: np.ndarray) -> str:
+    """Bytes of grey or RGB as a `data:` address, for a page that stands alone."""
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "png")
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def _draw(sections: Sequence[Section]) -> list[list[Plate]]:
     taken: set[str] = set()
 
-    def finish(section: Section, drawing: Drawing) -> Picture:
+    def finish(section: Section, drawing: Drawing) -> Plate:
         name = _file_name(f"{section.name} {drawing.suffix}", taken)
-        return Picture(name, Markup(to_svg(drawing.figure, name)), drawing.caption)
+        return Plate(name, Markup(to_svg(drawing.figure, name)), drawing.caption)
 
     with house_style():
         return [[finish(section, d) for d in _drawings(section)] for section in sections]
@@ -104,7 +114,7 @@ def _file_name(text: str, taken: set[str]) -> str:
     return name
 
 
-def _render(title: str, sections: Sequence[Section], pictures: list[list[Picture]]) -> str:
+def _render(title: str, sections: Sequence[Section], plates: list[list[Plate]]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("neurojax.report"),
         autoescape=True,
@@ -118,12 +128,14 @@ def _render(title: str, sections: Sequence[Section], pictures: list[list[Picture
             "section": section,
             "anchor": _file_name(section.name, taken),
             "paragraphs": [text for text in re.split(r"\n\s*\n", section.text) if text.strip()],
-            "pictures": drawn,
+            "plates": drawn,
         }
-        for section, drawn in zip(sections, pictures, strict=True)
+        for section, drawn in zip(sections, plates, strict=True)
     ]
     template = environment.get_template("page.html")
-    return template.render(title=title, parts=parts, columns=tables.columns)
+    return template.render(
+        title=title, parts=parts, columns=tables.columns, png_address=png_address
+    )
 
 
 def _write_text(path: Path, text: str) -> None:

@@ -95,6 +95,9 @@ def every_kind(points=200, curves=2):
         ),
         chart("bars", scores, x="name", y="AUC", colour="sex", reference=0.5, **interval),
         chart("heatmap", counts, x="called", y="true", value="people"),
+        Section(
+            "photo", "Photo", "", "picture", None, {'"><b>x</b>': np.zeros((30, 50, 3), np.uint8)}
+        ),
         Section("brain", "Brain", "", "volumes", None, {"Mean": brain, FORMULA: change}, volumes),
     ]
 

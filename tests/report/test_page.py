@@ -73,6 +73,7 @@ def test_chromium_shows_the_page_with_no_error_and_no_request(workdir, tmp_path,
         assert page.locator("b, script").count() == 0
         assert page.locator("td").all_inner_texts()[:3] == ["007", "0.123", "=1+1"]
         assert page.locator("figure svg").count() == 9
+        assert page.locator("figure img").evaluate("image => image.naturalWidth") == 50
         assert page.evaluate(CUT_OFF) == []
         links = page.locator("nav a").evaluate_all("all => all.map(a => a.hash)")
         assert [page.inner_text(f"{link} h2").split()[1] for link in links] == [

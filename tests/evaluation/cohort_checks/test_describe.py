@@ -30,11 +30,9 @@ def test_table_one_counts_each_person_at_their_first_labelled_visit(make_cohort)
 def test_every_exclusion_is_shown_and_only_private_sections_name_ids_or_files(make_cohort):
     cohort = make_cohort(["secret1", "secret2", "secret3"], label=["CN", "AD", "AD"])
     problem = Problem("excluded", "secret3 has no scan.", file="/home/me/ours.csv", row=4)
-    cohort = replace(
-        cohort, flow=(FlowStep("Rows of /home/me/ours.csv", 3, 3),), problems=(problem,)
-    )
+    cohort = replace(cohort, flow=(FlowStep("Rows read", 3, 3),), problems=(problem,))
     flow, table, problems = describe_cohort(cohort.exclude(np.arange(3) == 2, "No scan"))
-    assert flow.table.to_numpy().tolist() == [["Rows of the table", 3, 3], ["No scan", 2, 2]]
+    assert flow.table.to_numpy().tolist() == [["Rows read", 3, 3], ["No scan", 2, 2]]
     assert problems.options["private"]
     assert problems.table.to_numpy().tolist() == [["Left out", "ours.csv", 4, problem.message]]
     public = "".join(section.text + section.table.to_csv() for section in (flow, table))

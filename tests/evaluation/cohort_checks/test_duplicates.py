@@ -4,8 +4,10 @@ import pandas as pd
 import pytest
 from scipy import ndimage
 
+from neurojax.cohort.images import with_scans
 from neurojax.evaluation.duplicates import link_duplicates, shared_people, without_shared_people
 from neurojax.evaluation.fingerprints import LEAF, matching_pairs
+from neurojax.imaging.grid import Grid
 
 
 def lookalikes(count, shape=(20, 24, 18), seed=0):
@@ -117,3 +119,23 @@ def test_equal_numbers_are_one_person_unless_the_table_says_otherwise(make_cohor
     assert shared_people(cohort, make_cohort(range(20))).all()
     assert not shared_people(cohort, make_cohort(range(20), age=25.0)).any()
     assert not shared_people(cohort, make_cohort(range(20, 30))).any()
+
+
+def test_copies_are_found_after_the_files_are_read_onto_one_grid(make_cohort, real_data, tmp_path):
+    files = sorted((real_data / "oasis1_slab/scans").glob("*MR1*"))[:24]
+    scans = [nib.load(file) for file in files[:5]]
+    data, affine = [scan.get_fdata(dtype=np.float32) for scan in scans], scans[0].affine
+    copies = [
+        scans[0].as_reoriented(np.array([[2, -1], [0, 1], [1, -1]])),
+        nib.Nifti1Image(data[1][::-1], affine),
+        nib.Nifti1Image(data[2].transpose(2, 1, 0), affine),
+        nib.Nifti1Image((7.3 * data[3]).astype(np.int16), affine),
+        nib.Nifti1Image((data[4] - data[4].mean()) / data[4].std(), affine),
+    ]
+    for n, copy in enumerate(copies):
+        files.append(tmp_path / f"{n}.nii")
+        copy.to_filename(files[-1])
+    ras = nib.as_closest_canonical(scans[0])
+    cohort = make_cohort(range(29), image=list(map(str, files)))
+    found = link_duplicates(with_scans(cohort, ["image"], Grid(ras.shape, ras.affine)))
+    assert linked(found) == {frozenset({str(n), str(24 + n)}) for n in range(5)}
