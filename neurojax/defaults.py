@@ -1,6 +1,11 @@
 """The config that every recipe starts from. docs/configs.md explains each key."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from ml_collections import ConfigDict
+
+from neurojax.errors import InputError
 
 COLUMNS = (
     "subject", "visit", "time", "image", "segmentation", "pet", "slice", "label", "stage", "age",
@@ -54,4 +59,16 @@ def base_config() -> ConfigDict:
         "precision": "auto",
         "memory_mb": 512,
     }
+    return config
+
+
+def with_variants(
+    config: ConfigDict, chosen: str, variants: Mapping[str, Mapping[str, Any]]
+) -> ConfigDict:
+    """The config, locked, after the changes of each variant in a comma-separated list."""
+    config.lock()
+    for name in filter(None, chosen.split(",")):
+        if name not in variants:
+            raise InputError(f"The config has no variant {name!r}. It has {', '.join(variants)}.")
+        config.update_from_flattened_dict(variants[name])
     return config

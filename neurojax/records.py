@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import Float
 
 if TYPE_CHECKING:
     import pandas as pd
     from jax.sharding import Mesh
+    from jaxtyping import PRNGKeyArray
 
 Model = dict[str, Any]
 """A fitted model is data: dicts with text keys, lists, arrays, numbers, text and None."""
@@ -53,6 +54,7 @@ class Section:
     - `flow`: the table's columns are `step`, `rows` and `people`, as left after each step.
     - `volumes`: `arrays` holds 3D volumes by title, on the grid of the 4 x 4 list `affine`.
       `signed` lists those that are differences, drawn over the volume that `background` names.
+    - `picture`: `arrays` holds RGB pictures by caption, as uint8 [height, width, 3].
 
     The option `private` marks a section that shows one person's data.
     """
@@ -60,7 +62,9 @@ class Section:
     name: str  # a file name: letters, digits and underscores
     title: str
     text: str = ""  # plain text; a blank line starts a paragraph
-    kind: Literal["text", "table", "lines", "scatter", "bars", "heatmap", "flow", "volumes"] = "text"
+    kind: Literal[
+        "text", "table", "lines", "scatter", "bars", "heatmap", "flow", "volumes", "picture"
+    ] = "text"
     table: pd.DataFrame | None = None
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """A cohort in memory: its rows, their inputs, and the story of who was left out."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -29,6 +29,7 @@ class Images:
     affine: Float[np.ndarray, "4 4"]
     channels: tuple[str, ...]
     read: Callable[[pd.DataFrame], Float[np.ndarray, "rows x y z channels"]]
+    views: dict[tuple, "Images"] = field(default_factory=dict, init=False, repr=False)
 
     def chunks(self, rows: pd.DataFrame) -> Iterator[Float[np.ndarray, "chunk x y z channels"]]:
         """The rows' scans in order, a bounded number of bytes at a time."""

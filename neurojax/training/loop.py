@@ -56,6 +56,16 @@ class Settings:
     precision: str = "auto"
     memory_mb: int = 512
 
+    def __post_init__(self) -> None:
+        for name, least in {"steps": 1, "batch": 2, "evaluate_every": 1}.items():
+            if getattr(self, name) < least:
+                raise InputError(f"train.{name} is {getattr(self, name)}. Give {least} or more.")
+        for name in ("average", "validation"):
+            if not 0 <= getattr(self, name) < 1:
+                raise InputError(f"train.{name} is {getattr(self, name)}. Give 0 to below 1.")
+        if self.precision not in ("auto", "float32", "bfloat16"):
+            raise InputError("train.precision must be auto, float32 or bfloat16.")
+
     @property
     def dtype(self) -> str:
         """The type of a network's activations. Parameters, losses and statistics are float32."""

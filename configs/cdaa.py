@@ -1,0 +1,72 @@
+"""NeuroFact-Net with CDAA. Variants, which combine with commas: `no_alignment` and `smoke`."""
+
+from ml_collections import ConfigDict
+
+from neurojax.defaults import base_config, with_variants
+
+VARIANTS = {
+    "no_alignment": {
+        "loss.mmd": 0.0,
+        "loss.adversary": 0.0,
+        "loss.invariance": 0.0,
+        "loss.reweighting": 0.0,
+    },
+    "smoke": {
+        "simulate.people": 24,
+        "simulate.voxel_mm": 10.0,
+        "split.folds": 2,
+        "split.inner": 1,
+        "model.width": 16,
+        "model.max_voxels": 4096,
+        "train.steps": 20,
+        "train.batch": 8,
+        "train.evaluate_every": 10,
+        "evidence.resamples": 200,
+    },
+}
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = base_config()
+    config.method = "cdaa"
+    config.baselines = "demographics,linear,focused_linear,trees"
+    config.model = {
+        "width": 64,
+        "age_size": 16,
+        "disease_size": 8,
+        "additive": True,
+        "max_voxels": 40_000,
+        "trust_people": 1000.0,
+    }
+    config.augment = {
+        "flip": True,
+        "zoom": 0.03,
+        "shift": 0.01,
+        "degrees": 0.0,
+        "gain": 0.05,
+        "contrast": 0.1,
+    }
+    config.align = {"conditional": True, "age_bands": 3, "cap": 10.0, "trajectory": "smooth"}
+    config.loss = {
+        "reconstruction": 1.0,
+        "kl_age": 1e-3,
+        "kl_disease": 1e-2,
+        "classification": 1.0,
+        "age": 1.0,
+        "independence": 1.0,
+        "additivity": 1.0,
+        "age_pathway": 0.5,
+        "disease_pathway": 0.5,
+        "decorrelation": 0.05,
+        "trajectory": 0.01,
+        "reweighting": 1.0,
+        "mmd": 0.5,
+        "adversary": 0.1,
+        "invariance": 0.1,
+        "supcon": 0.02,
+        "hard_negatives": 0.01,
+        "stability": 0.1,
+        "centre": 0.01,
+        "counterfactual": 0.1,
+    }
+    return with_variants(config, variant, VARIANTS)

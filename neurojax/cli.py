@@ -1,0 +1,104 @@
+"""The command line: flags in, one call out. Imports wait for their command, so that help is quick."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from neurojax.errors import InputError
+from neurojax.io.files import cache_folder
+from neurojax.study.plugins import shipped
+
+CHANGE = "--config."
+CONFIG_HELP = "a recipe's name or path, with an optional :variant such as :smoke"
+SCANS_HELP = "files, DICOM folders or BIDS roots"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status: 2 for a user's mistake."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        words, changes = _take_changes(words)
+        arguments = vars(_parser().parse_args(words))
+        command = arguments.pop("command")
+        _keep_compilations()
+        if "config" in arguments:
+            from neurojax.study.configs import load_config
+
+            arguments["config"] = load_config(arguments["config"], changes)
+        elif changes or not command:
+            raise InputError("Name a recipe with --config, such as --config=cdaa. See --help.")
+        if command:
+            return getattr(import_module(f"neurojax.commands.{command}"), command)(**arguments)
+        from neurojax.study.run import run_study
+
+        run_study(**arguments)
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        print(
+            f"Error: {error}. Check the path, its permissions and the free space.", file=sys.stderr
+        )
+        return 2
+    except KeyboardInterrupt:
+        print("Stopped. The same command resumes.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _take_changes(words: list[str]) -> tuple[list[str], dict[str, str]]:
+    """Separate --config.KEY=VALUE from the rest. A bare --config.KEY is a switch."""
+    rest, changes = [], {}
+    while words:
+        word, *words = words
+        if not word.startswith(CHANGE):
+            rest.append(word)
+            continue
+        key, equals, value = word.removeprefix(CHANGE).partition("=")
+        if not equals:
+            value = words.pop(0) if words and not words[0].startswith("--") else "True"
+        changes[key] = value
+    return rest, changes
+
+
+def _keep_compilations() -> None:
+    """JAX reads these when it is imported. A user's own settings win."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "compiled"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "neurojax",
+        description="With --config and no command, run or resume a study.",
+        epilog=f"Change any setting with {CHANGE}KEY=VALUE. Configs: {', '.join(shipped('configs'))}.",
+        argument_default=argparse.SUPPRESS,
+    )
+    parser.add_argument("--config", help=CONFIG_HELP)
+    parser.add_argument("--workdir", help="where to write; by default runs/<method>-<hash>")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, summary: str) -> Callable[..., Any]:
+        return commands.add_parser(
+            name, help=summary, description=summary, argument_default=argparse.SUPPRESS
+        ).add_argument
+
+    add = command("check", "read a cohort and list every problem, training nothing")
+    add("--config", required=True, help=CONFIG_HELP)
+
+    add = command("predict", "apply a saved model to new scans or a table")
+    add("model", type=Path, metavar="WORKDIR", help="a study's workdir, or a model folder")
+    add("inputs", nargs="+", metavar="INPUT", help="scans, or a table")
+    add("--out", type=Path, required=True, help="F.csv; each input's own files go in F/")
+    add(
+        "--horizon", type=float, metavar="YEARS", help="for a forecast: how far past the last visit"
+    )
+    add("--site", help="the site of scans given as files, for a model that harmonises sites")
+
+    add = command("report", "draw a study's report again from its saved results")
+    add("workdirs", nargs="+", type=Path, metavar="WORKDIR")
+    return parser

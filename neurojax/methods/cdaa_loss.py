@@ -1,0 +1,168 @@
+"""CDAA's training objective: every term, wired to NeuroFact-Net."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+
+from neurojax.imaging.augment import Augmentation, augment
+from neurojax.models.neurofact import NeuroFactNet, Patches, Posterior, patch_shape, to_patches
+from neurojax.objectives import contrastive, disentangle, elbo, invariance, mmd, trajectory
+from neurojax.objectives.counterfactual import counterfactual_match, counterfactual_shift
+from neurojax.objectives.rows import Codes, Scalar, voxel_mean
+from neurojax.training.batches import Batch
+
+Terms = dict[str, Scalar]
+BANK_ROWS = 128
+PERTURBATION = 0.1  # of the disease code, for the stability term
+TRAJECTORIES = {"smooth": trajectory.trajectory_smoothness, "prior": trajectory.trajectory_prior}
+
+
+class Running(NamedTuple):
+    bank: mmd.Bank
+    moments: invariance.Moments
+    centres: contrastive.Centres
+
+
+def centred_patches(volumes: Float[Array, "n x y z channels"], constants: PyTree) -> Patches:
+    """Deviations from the training mean, which is D(0, 0), in the network's layout."""
+    deviations = (volumes - constants["mean"]) / constants["scale"]
+    return to_patches(deviations, patch_shape(volumes.shape[1:]))
+
+
+@dataclass(frozen=True)
+class Cdaa:
+    """The training loop's Learner.
+
+    A batch has `x`, `scores`, `label`, `age`, `stratum`, `person`, `years` and `weight`.
+    The constants are the inputs' `mean` and `scale`, `trust`, and the terms' `weights`.
+    """
+
+    net: NeuroFactNet
+    augmentation: Augmentation | None = None
+    conditional: bool = True
+    trajectory: str = "smooth"
+
+    def init(self, key: PRNGKeyArray, batch: Batch, constants: PyTree) -> tuple[PyTree, Running]:
+        net = self.net
+        params = net.init(key, centred_patches(batch["x"], constants), batch["scores"])["params"]
+        return params, Running(
+            mmd.init_bank(BANK_ROWS, net.disease_size),
+            invariance.init_moments(net.classes, net.strata, net.disease_size),
+            contrastive.init_centres(net.classes, net.disease_size),
+        )
+
+    def loss(
+        self, params: PyTree, state: Running, batch: Batch, constants: PyTree, key: PRNGKeyArray
+    ) -> tuple[Scalar, tuple[Running, Terms]]:
+        net = self.net.bind({"params": params})
+        augment_key, age_key, disease_key, nudge_key = jax.random.split(key, 4)
+        volumes = jnp.float32(batch["x"])
+        seen = augment(augment_key, volumes, self.augmentation) if self.augmentation else volumes
+        age, disease = net.encode(
+            centred_patches(seen, constants), batch["scores"], constants["trust"]
+        )
+        a, d = _sample(age_key, age), _sample(disease_key, disease)
+        logits, predicted_age = net.heads(a, d)
+        labels, weights, means = batch["label"], batch["weight"], (age.mean, disease.mean)
+        aligning, bank, moments = self._alignment(net, disease.mean, batch, state)
+        gathering, centres = _contrast(net, disease.mean, batch, state.centres, nudge_key)
+        terms = {
+            **_decoding(net, a, d, centred_patches(volumes, constants), batch, centres),
+            "kl_age": elbo.gaussian_kl(*age),
+            "kl_disease": elbo.gaussian_kl(*disease),
+            "classification": elbo.cross_entropy(logits, labels, weights=weights),
+            "age": elbo.age_error(predicted_age, batch["age"]),
+            "independence": disentangle.conditional_hsic(*means, labels + 1),
+            "trajectory": TRAJECTORIES[self.trajectory](
+                jnp.concatenate(means, -1), batch["person"], batch["years"]
+            ),
+            **aligning,
+            **gathering,
+        }
+        total = jnp.stack([constants["weights"][name] * term for name, term in terms.items()]).sum()
+        return total, (Running(bank, moments, centres), terms)
+
+    def validate(self, params: PyTree, batch: Batch, constants: PyTree) -> Float[Array, " batch"]:
+        """The weighted errors of class, age and reconstruction, from the codes' means."""
+        net, weights = self.net.bind({"params": params}), constants["weights"]
+        patches = centred_patches(jnp.float32(batch["x"]), constants)
+        a, d = (q.mean for q in net.encode(patches, batch["scores"], constants["trust"]))
+        logits, age = net.heads(a, d)
+        nats = -jnp.sum(
+            jax.nn.one_hot(batch["label"], net.classes) * jax.nn.log_softmax(logits), -1
+        )
+        return (
+            weights["classification"] * batch["weight"] * nats
+            + weights["age"] * jnp.nan_to_num(age - batch["age"]) ** 2
+            + weights["reconstruction"] * voxel_mean((net.effect(a, d) - patches) ** 2)
+        )
+
+    def _alignment(
+        self, net: Any, d: Codes, batch: Batch, state: Running
+    ) -> tuple[Terms, mmd.Bank, invariance.Moments]:
+        """Terms that take the stratum out of d: within each class, or over everyone."""
+        labels = batch["label"] if self.conditional else jnp.zeros_like(batch["label"])
+        strata, weights = batch["stratum"], batch["weight"]
+        discrepancy, bank = mmd.stratum_mmd(d, labels, strata, batch["person"], state.bank)
+        divergence, moments = invariance.gaussian_invariance(
+            d, labels, strata, state.moments, weights=weights
+        )
+        guesses = net.adversary(invariance.reverse_gradient(d))
+        adversary = invariance.adversary_loss(guesses, labels, strata, weights=weights)
+        return {"mmd": discrepancy, "adversary": adversary, "invariance": divergence}, bank, moments
+
+
+def _sample(key: PRNGKeyArray, posterior: Posterior) -> Codes:
+    noise = jax.random.normal(key, posterior.mean.shape)
+    return posterior.mean + jnp.exp(posterior.log_variance / 2) * noise
+
+
+def _contrast(
+    net: Any, d: Codes, batch: Batch, centres: contrastive.Centres, key: PRNGKeyArray
+) -> tuple[Terms, contrastive.Centres]:
+    labels, people, weights = batch["label"], batch["person"], batch["weight"]
+    projected = net.projection(d)
+    nudged = net.projection(d + PERTURBATION * jax.random.normal(key, d.shape))
+    centre, centres = contrastive.centre_loss(d, labels, centres, weights=weights)
+    return {
+        "supcon": contrastive.supcon(projected, labels, people, weights=weights),
+        "hard_negatives": contrastive.hard_negatives(projected, labels, people, weights=weights),
+        "stability": contrastive.stability(projected, nudged),
+        "centre": centre,
+    }, centres
+
+
+def _decoding(
+    net: Any, a: Codes, d: Codes, patches: Patches, batch: Batch, centres: contrastive.Centres
+) -> Terms:
+    """The terms on images: three decoder passes, or four if the decoder is not additive."""
+    labels = batch["label"]
+    age_effect, disease_effect = net.effect(a, None), net.effect(None, d)
+    both = age_effect + disease_effect if net.additive else net.effect(a, d)
+    # The scan keeps what the codes do not hold, or MMD would only see that it had been blurred.
+    converted = net.effect(None, counterfactual_shift(d, centres.means))
+    real = _pooled(patches)
+    edited = real + _pooled(converted) - _pooled(disease_effect)
+    terms = {
+        "reconstruction": elbo.reconstruction_error(both, patches),
+        "age_pathway": disentangle.age_pathway(age_effect, patches, labels),
+        "disease_pathway": disentangle.disease_pathway(disease_effect, age_effect, patches, labels),
+        "decorrelation": disentangle.decorrelation(age_effect, disease_effect),
+        "counterfactual": counterfactual_match(
+            edited, real, labels, batch["person"], target=net.classes - 1
+        ),
+    }
+    if not net.additive:
+        terms["additivity"] = disentangle.additivity(
+            both, age_effect, disease_effect, jnp.zeros(())
+        )
+    return terms
+
+
+def _pooled(patches: Patches) -> Float[Array, "n features"]:
+    """Each patch's mean, unless there is only one."""
+    flat = jnp.float32(patches).reshape(len(patches), -1, patches.shape[-1])
+    return flat[:, 0] if flat.shape[1] == 1 else flat.mean(-1)

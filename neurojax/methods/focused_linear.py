@@ -1,0 +1,10 @@
+"""Baseline: ridge regression that favours the most relevant inputs. It is CDAA's wide path alone."""
+
+from functools import partial
+
+from neurojax.methods import linear
+from neurojax.training.ridge import FOCUSED
+
+TASK = linear.TASK
+fit = partial(linear.fit, powers=FOCUSED)
+predict = linear.predict

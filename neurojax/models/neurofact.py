@@ -1,0 +1,226 @@
+"""NeuroFact-Net: a variational autoencoder with one code for age and one for disease.
+
+Every layer is a matrix product on patches. On a CPU that is many times faster than a 3D
+convolution, and it suits tensor cores too. A row of measures is a volume of one patch.
+"""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from neurojax.objectives.rows import Codes
+
+Patches = Float[Array, "n x y z width"]
+PATCH = 8
+
+
+class Posterior(NamedTuple):
+    mean: Codes
+    log_variance: Codes
+
+
+def patch_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(min(PATCH, size) for size in shape[:3])
+
+
+def to_patches(volumes: Float[Array, "n X Y Z channels"], patch: tuple[int, ...]) -> Patches:
+    """Space to depth. Each side must be a whole number of patches."""
+    n, *shape, channels = volumes.shape
+    counts = [size // side for size, side in zip(shape, patch, strict=True)]
+    split = [length for pair in zip(counts, patch, strict=True) for length in pair]
+    blocks = volumes.reshape(n, *split, channels).transpose(0, 1, 3, 5, 2, 4, 6, 7)
+    return blocks.reshape(n, *counts, -1)
+
+
+def from_patches(patches: Patches, patch: tuple[int, ...]) -> Float[Array, "n X Y Z channels"]:
+    n, *counts, _ = patches.shape
+    blocks = patches.reshape(n, *counts, *patch, -1).transpose(0, 1, 4, 2, 5, 3, 6, 7)
+    return blocks.reshape(n, *(count * side for count, side in zip(counts, patch, strict=True)), -1)
+
+
+def shifted(tokens: Patches, axis: int, steps: int) -> Patches:
+    """Moved along one axis, with zeros coming in."""
+    edges = [(steps, -steps, 0) if each == axis else (0, 0, 0) for each in range(tokens.ndim)]
+    return jax.lax.pad(tokens, jnp.zeros((), tokens.dtype), edges)
+
+
+class DilatedMixing(nn.Module):
+    """A residual layer in which each group of channels comes from another neighbour.
+
+    It has no bias, so it maps zero to zero.
+    """
+
+    dilations: tuple[int, ...]
+    dtype: str
+
+    @nn.compact
+    def __call__(self, tokens: Patches) -> Patches:
+        moves = [
+            (axis, sign * dilation)
+            for dilation in self.dilations
+            for axis in (1, 2, 3)
+            for sign in (1, -1)
+            if dilation < tokens.shape[axis]
+        ]
+        width = tokens.shape[-1]
+        share = width // (len(moves) + 2)
+        *groups, own = jnp.split(nn.relu(tokens), [share * (i + 1) for i in range(len(moves))], -1)
+        moved = [shifted(group, *move) for group, move in zip(groups, moves, strict=True)]
+        mix = nn.Dense(width, use_bias=False, dtype=self.dtype)
+        return tokens + mix(jnp.concatenate([*moved, own], -1))
+
+
+class Calibration(nn.Module):
+    """Gates each channel by the whole volume, and each place by its own channels."""
+
+    dtype: str
+
+    @nn.compact
+    def __call__(self, tokens: Patches) -> Patches:
+        width = tokens.shape[-1]
+        summary = nn.relu(nn.Dense(width // 4, dtype=self.dtype)(tokens.mean((1, 2, 3))))
+        channels = nn.sigmoid(nn.Dense(width, dtype=self.dtype)(summary))
+        places = nn.sigmoid(nn.Dense(1, dtype=self.dtype)(tokens))
+        return 4 * tokens * channels[:, None, None, None] * places
+
+
+class ClassKeyAttention(nn.Module):
+    """Self-attention that also offers one learned key and value a class, the same to every row."""
+
+    classes: int
+    dtype: str
+
+    @nn.compact
+    def __call__(self, tokens: Float[Array, "n tokens width"]) -> Float[Array, "n tokens width"]:
+        n, _, width = tokens.shape
+        normed = nn.LayerNorm(dtype=self.dtype)(tokens)
+        query, *own = jnp.split(nn.Dense(3 * width, dtype=self.dtype)(normed), 3, -1)
+        learned = self.param("classes", nn.initializers.normal(1.0), (2, self.classes, width))
+        keys, values = (
+            jnp.concatenate([mine, jnp.broadcast_to(shared, (n, self.classes, width))], 1)
+            for mine, shared in zip(own, learned.astype(self.dtype), strict=True)
+        )
+        attention = nn.softmax(jnp.float32(query @ keys.mT) / width**0.5)
+        return tokens + attention.astype(self.dtype) @ values
+
+
+class Encoder(nn.Module):
+    """The deep path: patches to one vector."""
+
+    width: int
+    classes: int
+    dtype: str
+
+    @nn.compact
+    def __call__(self, patches: Patches) -> Float[Array, "n width"]:
+        tokens = nn.Dense(self.width, use_bias=False, dtype=self.dtype)(patches)
+        place = self.param("place", nn.initializers.normal(0.1), tokens.shape[1:])
+        tokens = DilatedMixing((1, 2), self.dtype)(tokens + place.astype(self.dtype))
+        tokens = Calibration(self.dtype)(tokens)
+        merged = tuple(min(2, count) for count in tokens.shape[1:4])
+        padding = [
+            (0, -count % side) for count, side in zip(tokens.shape[1:4], merged, strict=True)
+        ]
+        tokens = to_patches(jnp.pad(tokens, [(0, 0), *padding, (0, 0)]), merged)
+        tokens = nn.Dense(self.width, dtype=self.dtype)(tokens).reshape(len(tokens), -1, self.width)
+        tokens = ClassKeyAttention(self.classes, self.dtype)(tokens)
+        flat = nn.relu(tokens).reshape(len(tokens), -1)
+        return nn.LayerNorm()(nn.Dense(self.width, dtype=self.dtype)(flat))
+
+
+class Decoder(nn.Module):
+    """A code to its effect on every patch. A zero code has none."""
+
+    shape: tuple[int, ...]  # of one row's patches
+    width: int
+    dtype: str
+
+    @nn.compact
+    def __call__(self, codes: Codes) -> Patches:
+        *counts, size = self.shape
+        small = nn.initializers.variance_scaling(0.01, "fan_in", "normal")
+        count = counts[0] * counts[1] * counts[2]
+        spread = nn.Dense(count * self.width, use_bias=False, dtype=self.dtype, kernel_init=small)
+        tokens = DilatedMixing((1,), self.dtype)(spread(codes).reshape(len(codes), *counts, -1))
+        return nn.Dense(size, use_bias=False, dtype=self.dtype)(tokens)
+
+
+class NeuroFactNet(nn.Module):
+    """Patches and wide scores → codes (a, d) → class, age, stratum and D(a, d) - D(0, 0).
+
+    The wide scores are one a class, then age, then any others. At first the heads just repeat them.
+    """
+
+    shape: tuple[int, ...]  # of one row's patches
+    classes: int
+    strata: int
+    width: int = 64
+    age_size: int = 16
+    disease_size: int = 8
+    additive: bool = True
+    dtype: str = "float32"
+
+    def setup(self) -> None:
+        size = self.age_size + self.disease_size
+        self.encoder = Encoder(self.width, self.classes, self.dtype)
+        self.from_deep = nn.Dense(size, kernel_init=nn.initializers.normal(0.01))
+        self.spread = nn.Dense(size, kernel_init=nn.initializers.zeros)
+        self.from_wide = nn.Dense(size, use_bias=False, kernel_init=self._pass_scores)
+        self.decoders = [
+            Decoder(self.shape, self.width, self.dtype) for _ in range(1 + self.additive)
+        ]
+        self.classify = nn.Dense(self.classes, kernel_init=lambda _, s, t: jnp.eye(*s, dtype=t) / 2)
+        self.regress = nn.Dense(1, kernel_init=lambda _, s, t: jnp.eye(*s, dtype=t))
+        self.project = nn.Sequential([nn.Dense(self.width), nn.relu, nn.Dense(self.disease_size)])
+        self.guess = nn.Sequential(
+            [nn.Dense(self.width), nn.relu, nn.Dense(self.classes * self.strata)]
+        )
+
+    def _pass_scores(self, key: Array, shape: tuple[int, ...], dtype: jnp.dtype) -> Array:
+        classes = jnp.arange(self.classes)
+        kernel = jnp.zeros(shape, dtype).at[self.classes, 0].set(1)
+        return kernel.at[classes, self.age_size + classes].set(1)
+
+    def __call__(self, patches: Patches, scores: Float[Array, "n scores"]) -> list[Array]:
+        """Touches every layer, for `init`."""
+        a, d = (posterior.mean for posterior in self.encode(patches, scores))
+        return [*self.heads(a, d), self.effect(a, d), self.projection(d), self.adversary(d)]
+
+    def encode(
+        self, patches: Patches, scores: Float[Array, "n scores"], trust: float | Array = 1.0
+    ) -> tuple[Posterior, Posterior]:
+        """q(a) and q(d). `trust` scales what the deep path adds to d."""
+        features = jnp.float32(self.encoder(patches))
+        is_age = jnp.arange(self.age_size + self.disease_size) < self.age_size
+        deep = self.from_deep(features)
+        mean = self.from_wide(scores) + jnp.where(is_age, deep, trust * jnp.tanh(deep))
+        log_variance = -6 * nn.sigmoid(self.spread(features))
+        age, disease = slice(self.age_size), slice(self.age_size, None)
+        return (
+            Posterior(mean[:, age], log_variance[:, age]),
+            Posterior(mean[:, disease], log_variance[:, disease]),
+        )
+
+    def heads(self, a: Codes, d: Codes) -> tuple[Float[Array, "n classes"], Float[Array, " n"]]:
+        """Class logits from d alone, and standardised age from a alone."""
+        return self.classify(d), self.regress(a)[:, 0]
+
+    def projection(self, d: Codes) -> Codes:
+        return self.project(d)
+
+    def adversary(self, d: Codes) -> Float[Array, "n classes strata"]:
+        return self.guess(d).reshape(len(d), self.classes, self.strata)
+
+    def effect(self, a: Codes | None, d: Codes | None) -> Patches:
+        """D(a, d) - D(0, 0), where None stands for a zero code."""
+        if self.additive:
+            pairs = zip(self.decoders, (a, d), strict=True)
+            first, *rest = [decoder(code) for decoder, code in pairs if code is not None]
+            return sum(rest, first)
+        n = len(a if a is not None else d)  # type: ignore[arg-type]
+        a = jnp.zeros((n, self.age_size)) if a is None else a
+        d = jnp.zeros((n, self.disease_size)) if d is None else d
+        return self.decoders[0](jnp.concatenate([a, d], -1))

@@ -1,0 +1,59 @@
+"""A recipe, with the user's changes."""
+
+import difflib
+import inspect
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from neurojax.errors import InputError
+from neurojax.study.plugins import module_from_file, package_folder, shipped
+
+SWITCHES = {"true": True, "1": True, "false": False, "0": False}
+KINDS = {bool: "True or False", int: "a whole number", float: "a number", str: "text"}
+
+
+def load_config(name: str, changes: Mapping[str, Any] | None = None) -> ConfigDict:
+    """`cdaa`, `cdaa:smoke` or `path/to/mine.py:variant`, with changes such as {"split.folds": 3}."""
+    recipe, _, variant = name.partition(":")
+    if not recipe.endswith(".py") and recipe not in shipped("configs"):
+        raise InputError(
+            f"There is no config {recipe!r}. Give the path of a .py file, or one of "
+            f"{', '.join(shipped('configs'))}."
+        )
+    path = Path(recipe) if recipe.endswith(".py") else package_folder("configs") / f"{recipe}.py"
+    get_config = getattr(module_from_file(path.resolve()), "get_config", None)
+    if get_config is None or (variant and not inspect.signature(get_config).parameters):
+        raise InputError(f"{path}: Define get_config({'variant' if variant else ''}) there.")
+    config = get_config(variant) if variant else get_config()
+    known = dict(flattened(config.to_dict()))
+    for key, value in (changes or {}).items():
+        if key not in known:
+            nearest = difflib.get_close_matches(key, known, 1)
+            remedy = f"Did you mean {nearest[0]}?" if nearest else "See docs/configs.md."
+            raise InputError(f"The config has no key {key}. {remedy}")
+        config[key] = _typed(key, value, type(known[key]))
+    return config.lock()
+
+
+def flattened(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _typed(key: str, value: Any, kind: type) -> Any:
+    if kind not in KINDS:
+        return value
+    try:
+        typed = SWITCHES[str(value).lower()] if kind is bool else kind(str(value))
+        if kind in (int, float) and not 0 <= typed < math.inf:
+            raise InputError(f"{key} is {value}. Give {KINDS[kind]}, 0 or more.")
+    except (KeyError, ValueError):
+        raise InputError(f"{key} is {value!r}. Give {KINDS[kind]}.") from None
+    return typed

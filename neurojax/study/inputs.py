@@ -1,0 +1,106 @@
+"""From a config to cohorts that a method can read."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pandas as pd
+from ml_collections import ConfigDict
+
+from neurojax.cohort.cohort import Cohort
+from neurojax.cohort.images import scan_digest, with_shards
+from neurojax.cohort.read import read_cohort
+from neurojax.cohort.views import grid_of
+from neurojax.errors import InputError, raise_errors
+from neurojax.io.files import cache_folder, digest
+from neurojax.io.scans import probe_scan
+from neurojax.records import Model
+from neurojax.study.plugins import listed
+
+FILE_COLUMNS = ("image", "pet", "segmentation")
+
+
+def reading_options(config: ConfigDict) -> dict[str, Any]:
+    others = ("table", "external", "channels", "aligned")
+    return {key: value for key, value in config.data.to_dict().items() if key not in others}
+
+
+def read_cohorts(config: ConfigDict, task: ModuleType) -> tuple[Cohort, Cohort | None]:
+    """The study's cohort, simulated if no table is named, and the external one."""
+    options = reading_options(config)
+    table, truth = (config.data.table, None) if config.data.table else _simulate(config, task)
+    cohort = prepared(replace(read_cohort(str(table), **options), truth=truth), task)
+    if not config.data.external:
+        return cohort, None
+    options |= {"features": list(cohort.measures), "classes": ",".join(cohort.classes), "join": ""}
+    return cohort, prepared(read_cohort(config.data.external, strict=False, **options), task)
+
+
+def prepared(cohort: Cohort, task: ModuleType) -> Cohort:
+    raise_errors(cohort.problems)
+    cohort = task.prepare(cohort) if hasattr(task, "prepare") else cohort
+    raise_errors(cohort.problems)
+    return cohort
+
+
+def _simulate(config: ConfigDict, task: ModuleType) -> tuple[Path, dict]:
+    settings = config.simulate.to_dict()
+    folder = cache_folder() / "simulated" / digest(task.__name__, settings)[:20]
+    if hasattr(task, "simulate"):
+        return task.simulate(folder, settings), {}
+    from neurojax.cohort.simulate import load_truth, simulate_cohort
+
+    return simulate_cohort(folder, **settings), load_truth(folder)
+
+
+def fingerprint(cohort: Cohort) -> str:
+    """A hash of all that was read, wherever the files lie."""
+    rows = cohort.rows.drop(columns=["file", "row"])
+    for column in set(FILE_COLUMNS) & set(rows):
+        rows[column] = [scan_digest(path) for path in rows[column]]
+    tables = [table for table in (rows, cohort.measures) if table.size]
+    hashes = [pd.util.hash_pandas_object(table, index=False).tolist() for table in tables]
+    return digest(hashes, list(rows), list(cohort.measures), cohort.classes)
+
+
+def scan_recipe(cohort: Cohort, config: ConfigDict) -> Model | None:
+    """Which scans are inputs, and whether they must be registered first."""
+    rows = cohort.rows
+    if config.data.channels == "none":
+        return None
+    have = [name for name in ("image", "pet") if name in rows and (rows[name] != "").any()]
+    if not have:
+        if config.data.channels:
+            raise InputError("data.channels is set, but the table has no `image` or `pet` column.")
+        return None
+    aligned = config.data.aligned or not config.data.table or _are_slices(rows[have[0]])
+    channels = [name for name in have if name == have[0] or (rows[name] != "").all()]
+    if not aligned and "image" in have:
+        channels.insert(1, "grey")
+    return {"channels": listed(config.data.channels) or channels, "register": not aligned}
+
+
+def _are_slices(files: pd.Series) -> bool:
+    for file in filter(None, files):
+        with suppress(InputError):
+            return 1 in probe_scan(file).shape[:3]
+    return False
+
+
+def registered(cohort: Cohort, recipe: Model) -> Cohort:
+    if not recipe["register"]:
+        return cohort
+    from neurojax.cohort.registered import register_cohort
+
+    unused = ["pet"] if "pet" in cohort.rows and "pet" not in recipe["channels"] else []
+    return register_cohort(replace(cohort, rows=cohort.rows.drop(columns=unused)))
+
+
+def with_images(cohort: Cohort, recipe: Model | None, like: Cohort | None = None) -> Cohort:
+    """The cohort with its scans in shards, on the grid of `like` if that is given."""
+    if recipe is None:
+        return cohort
+    grid = grid_of(like.images) if like is not None and like.images else None
+    return with_shards(registered(cohort, recipe), recipe["channels"], grid)

@@ -1,0 +1,63 @@
+"""Finding a config, a method or a task by name."""
+
+import importlib
+import importlib.util
+import pkgutil
+import sys
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+from neurojax.errors import InputError
+
+
+def shipped(package: str) -> list[str]:
+    """The names of a package's modules, without importing them."""
+    return sorted(module.name for module in pkgutil.iter_modules([str(package_folder(package))]))
+
+
+def package_folder(package: str) -> Path:
+    """A folder of the installed package. In a clone, `configs/` lies beside it."""
+    root = Path(__file__).parent.parent
+    return root / package if (root / package).is_dir() else root.parent / package
+
+
+@cache
+def module_from_file(path: Path) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(f"neurojax_user_{path.stem}", path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise InputError(f"{path}: There is no such Python file. Check the path.")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def load_method(name: str) -> ModuleType:
+    """One of ours by its short name, or the user's own by module name or path."""
+    if name.endswith(".py"):
+        method = module_from_file(Path(name).resolve())
+    else:
+        full = f"neurojax.methods.{name}" if name in shipped("methods") else name
+        try:
+            method = importlib.import_module(full or "neurojax.methods")
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"The method {name!r} cannot be imported ({error}). Give one of neurojax's, an "
+                "importable module, or the path of a .py file."
+            ) from error
+    if missing := [part for part in ("TASK", "fit", "predict") if not hasattr(method, part)]:
+        raise InputError(f"{name!r} is not a method: it lacks {', '.join(missing)}.")
+    return method
+
+
+def task_of(method: ModuleType) -> ModuleType:
+    return importlib.import_module(f"neurojax.tasks.{method.TASK}")
+
+
+def short_name(method: str) -> str:
+    return Path(method).stem if method.endswith(".py") else method.rpartition(".")[2]
+
+
+def listed(names: str) -> list[str]:
+    """The items of a comma-separated config value."""
+    return [name.strip() for name in names.split(",") if name.strip()]
