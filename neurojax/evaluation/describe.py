@@ -36,8 +36,8 @@ def cohort_flow(cohort: Cohort) -> Section:
     text = "Every exclusion, in the order made." if len(steps) > 1 else "No row was left out."
     if labelled.any() and not labelled.all():
         text += (
-            f" Of the rows that remain, {labelled.sum():,}, from "
-            f"{rows['subject'][labelled].nunique():,} people, have a label; the other "
+            f" {labelled.sum():,} of the study's rows, from "
+            f"{rows['subject'][labelled].nunique():,} people, have a label. The other "
             f"{(~labelled).sum():,} serve only where none is needed."
         )
     if counts := Counter(problem.severity for problem in cohort.problems):
@@ -67,7 +67,7 @@ def table_one(cohort: Cohort) -> Section:
     ]
     table = pd.DataFrame(lines, columns=["", *(name for name, _ in who)])
     text = "Each person counts once, as at their first labelled visit."
-    return Section("table_one", "Table 1", text, "table", table)
+    return Section("table_one", "Who took part (Table 1)", text, "table", table)
 
 
 def problem_list(cohort: Cohort) -> Section:

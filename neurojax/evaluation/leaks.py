@@ -26,7 +26,8 @@ FALSE_ALARMS = 0.01  # for each of the two families: inputs, and confounders
 MOST_PEOPLE = 4000  # of a class; the AUC is then known to 0.01
 FEWEST_PEOPLE = 3
 MOST_CODES = 12
-VALUE, BLANK, FUTURE, CONFOUNDER = "its value", "being blank", "a later label", "confounder"
+NAME, VALUE, BLANK = "Its name", "Its value", "Whether blank"
+FUTURE, CONFOUNDER = "Tells the future", "Confounder"
 
 _DIAGNOSTIC = re.compile(
     r"^dem(?:ented|entia)?$|^dx(?:$|[^a-z]|change|curren|conv)|diagnos|hoehn|updrs|ldeltotal"
@@ -42,7 +43,7 @@ class Finding(NamedTuple):
     contrast: str
     auc: float
     p: float
-    people: int
+    people: float
     large: bool
 
 
@@ -60,6 +61,7 @@ def find_leaks(cohort: Cohort, forecast: bool = False) -> tuple[list[str], list[
     named = [] if forecast else [c for c in map(str, cohort.measures) if _DIAGNOSTIC.search(c)]
     sentences = _sentences(cohort, named, flagged)
     strongest = sorted((f for f in inputs if f.check == VALUE), key=lambda f: -f.auc)[:3]
+    flagged += [Finding(column, NAME, "", np.nan, np.nan, np.nan, True) for column in named]
     return sentences, [_section(sentences, flagged, [*confounders, *strongest])]
 
 
@@ -237,15 +239,9 @@ def _section(sentences: list[str], flagged: list[Finding], others: list[Finding]
         "flagged, the confounders and the strongest single inputs. "
         + ("The verdict names the findings." if sentences else "Nothing was flagged.")
     )
-    tried = {
-        VALUE: "Its value",
-        BLANK: "Whether blank",
-        FUTURE: "Tells the future",
-        CONFOUNDER: "Confounder",
-    }
     table = pd.DataFrame(
         [
-            (f.column, tried[f.check], f.contrast, f.people, f.auc, "flagged" if flag else "")
+            (f.column, f.check, f.contrast, f.people, f.auc, "flagged" if flag else "not flagged")
             for flag, findings in (
                 (True, flagged),
                 (False, [f for f in others if f not in flagged]),

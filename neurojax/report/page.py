@@ -40,7 +40,8 @@ def write_report(workdir: Path) -> Path:
     for plate in (plate for group in plates for plate in group):
         _write_text(workdir / "figures" / f"{plate.name}.svg", plate.svg)
     _write_maps(workdir / "maps", sections)
-    _write_text(workdir / "report.html", _render("Study report", sections, plates))
+    title = sections[0].options.get("page_title", "Study report")
+    _write_text(workdir / "report.html", _render(title, sections, plates))
     return workdir / "report.html"
 
 

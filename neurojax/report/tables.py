@@ -13,6 +13,11 @@ class Column(NamedTuple):
     cells: list[str]
     look: str  # a class in the style sheet
 
+    @property
+    def letters(self) -> int:
+        """About how wide it is, with its padding, once long text has wrapped."""
+        return 3 + min(max(map(len, [*self.name.split(), *self.cells]), default=0), 24)
+
 
 def cell_text(value: Any, whole: bool = False) -> str:
     """Floats to three figures, or to the unit if large or `whole`; nothing for a missing cell."""

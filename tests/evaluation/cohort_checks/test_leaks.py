@@ -93,7 +93,7 @@ def test_oasis_leaks_through_cdr_and_a_blank_ses(make_cohort, real_data):
     measures = table[["Educ", "SES", "CDR", "eTIV", "nWBV", "ASF"]]
     label = np.where(table["CDR"] > 0, "AD", "CN")
     cohort = make_cohort(table["ID"], measures, label=label, age=table["Age"], sex=table["M/F"])
-    assert flagged(cohort) == {("CDR", "Its value"), ("SES", "Whether blank")}
+    assert flagged(cohort) == {("CDR", "Its name"), ("CDR", "Its value"), ("SES", "Whether blank")}
 
 
 def test_linked_ids_are_counted_but_not_named(make_cohort):
