@@ -99,6 +99,42 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--site", help="the site of scans given as files, for a model that harmonises sites")
 
+    add = command("preprocess", "register raw scans, with masks, atlas labels and quality control")
+    add("scans", nargs="+", metavar="SCAN", help=SCANS_HELP)
+    add("--out", type=Path, required=True, help="the folder to write")
+    add("--atlas", help="an atlas's name or file, or none; by default Neuromorphometrics")
+    add("--pet", help="each scan's PET or SPECT; {folder} and {name} stand for the scan's")
+
+    _feature_flags(command("features", "measure radiomic features in each region of each scan"))
+
     add = command("report", "draw a study's report again from its saved results")
     add("workdirs", nargs="+", type=Path, metavar="WORKDIR")
     return parser
+
+
+def _feature_flags(add: Callable[..., Any]) -> None:
+    add("scans", nargs="+", metavar="SCAN", help=SCANS_HELP)
+    add("--out", type=Path, required=True, help="the CSV to write")
+    add("--mask", help="a mask or label map; {name} stands for each scan's name")
+    add("--atlas", help="register this atlas to each scan; the default without --mask")
+    add("--regions", type=_list_of(int), help="only these label numbers, such as 47,48")
+    add("--bins", type=int, help="grey levels in each region; by default 32")
+    add("--bin-width", type=float, help="a fixed bin width instead, for units such as SUVR")
+    add("--families", type=_list_of(str), help="such as shape,firstorder,glcm; by default seven")
+    add("--dimensions", choices=["3D", "2.5D", "2D"], help="volume, slices pooled or averaged")
+    add("--axis", type=int, choices=[0, 1, 2], help="sagittal, coronal or axial (default) slices")
+    add("--merge-directions", action="store_true", help="pool the directions' matrices")
+    add("--distances", type=_list_of(int), help="neighbour distances in voxels, such as 1,3,5")
+    add("--wavelet", nargs="?", const="coif1", help="add a wavelet's bands; by default coif1")
+    add("--log-sigmas-mm", type=_list_of(float), help="add Laplacian-of-Gaussian images")
+    add("--resample-mm", type=float, help="resample to this voxel size first")
+    add("--intensity-range", type=_list_of(float), help="LOW,HIGH: leave out voxels outside it")
+    add("--outlier-sigmas", type=float, help="leave out voxels this far from their region's mean")
+    add("--like-pyradiomics", action="store_true", help="its bin edges, kurtosis and grid")
+
+
+def _list_of(kind: type) -> Callable[[str], tuple]:
+    def comma_separated(text: str) -> tuple:
+        return tuple(kind(item.strip()) for item in text.split(","))
+
+    return comma_separated

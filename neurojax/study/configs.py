@@ -35,7 +35,7 @@ def load_config(name: str, changes: Mapping[str, Any] | None = None) -> ConfigDi
             nearest = difflib.get_close_matches(key, known, 1)
             remedy = f"Did you mean {nearest[0]}?" if nearest else "See docs/configs.md."
             raise InputError(f"The config has no key {key}. {remedy}")
-        config[key] = _typed(key, value, type(known[key]))
+        config.update_from_flattened_dict({key: _typed(key, value, type(known[key]))})
     return config.lock()
 
 

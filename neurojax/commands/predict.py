@@ -1,0 +1,83 @@
+"""`predict`: a saved model's answers for new scans or a table."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from neurojax.cohort.cohort import Cohort
+from neurojax.commands.inputs import expand_scans
+from neurojax.commands.preprocess import output_names
+from neurojax.errors import InputError
+from neurojax.io.tables import write_table
+from neurojax.report import write_page
+from neurojax.study.fitting import beside
+from neurojax.study.inputs import prepared
+from neurojax.study.saved import SavedModel
+from neurojax.study.sheet import write_sheet
+
+TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
+MOST_SHEETS = 50  # each takes a second or so to draw
+
+
+def predict(
+    model: Path, inputs: Sequence[str], out: Path, horizon: float | None = None, site: str = ""
+) -> int:
+    saved = SavedModel.load(model)
+    if out.suffix.lower() != ".csv" or any(out.resolve() == Path(one).resolve() for one in inputs):
+        raise InputError(f"--out is {out}. Name a .csv file that is not an input.")
+    is_table = [Path(one).suffix.lower() in TABLES for one in inputs]
+    if any(is_table) and len(inputs) > 1:
+        raise InputError("Give either scans or one table.")
+    if hasattr(saved.task, "ask"):
+        table = _forecast(saved, saved.read_table(inputs[0]), horizon, out.with_suffix(""))
+    elif horizon is not None:
+        raise InputError("This model does not forecast. Leave --horizon out.")
+    elif any(is_table):
+        cohort = saved.read_table(inputs[0])
+        _say_left_out(cohort)
+        names = cohort.rows[[name for name in ("subject", "visit", "slice") if name in cohort.rows]]
+        table = beside(names, saved.predict(cohort))
+    else:
+        table = _score_scans(saved, expand_scans(inputs), site, out.with_suffix(""))
+    write_table(out, table)
+    flagged = table[table["qc"] != "ok"]
+    for name, qc in zip(flagged.iloc[:20, 0], flagged["qc"], strict=False):
+        print(f"{name}: {qc}", file=sys.stderr)
+    print(f"Wrote {len(table):,} rows, {len(flagged):,} of them flagged in `qc`, to {out}")
+    return 0 if _scored(table).any() else 2
+
+
+def _scored(table: pd.DataFrame) -> np.ndarray:
+    return table.iloc[:, 1:].select_dtypes("number").notna().any(axis=1).to_numpy()
+
+
+def _say_left_out(cohort: Cohort) -> None:
+    for problem in cohort.problems:
+        if problem.severity == "excluded":
+            print(f"Left out: {problem}", file=sys.stderr)
+
+
+def _score_scans(saved: SavedModel, paths: list[Path], site: str, folder: Path) -> pd.DataFrame:
+    cohort = saved.read_scans(paths, site)
+    table = beside(pd.DataFrame({"input": list(map(str, paths))}), saved.predict(cohort))
+    if saved.model["inputs"]["scans"] and "set" in table:
+        names, scored = output_names(paths), np.flatnonzero(_scored(table))
+        for place in scored[:MOST_SHEETS]:
+            row = cohort.take(np.arange(len(cohort)) == place)
+            write_sheet(saved, row, table.iloc[place], folder / names[paths[place]])
+        print(f"Sheets for {min(len(scored), MOST_SHEETS)} of {len(paths)} scans are in {folder}/")
+    return table
+
+
+def _forecast(
+    saved: SavedModel, cohort: Cohort, horizon: float | None, folder: Path
+) -> pd.DataFrame:
+    cohort = saved.ready(prepared(cohort, saved.task))
+    _say_left_out(cohort)
+    table = saved.forecast(cohort, horizon)
+    charts = saved.task.deliver(saved.answer, cohort, table, folder)
+    write_page(folder / "forecasts.html", "Forecasts", charts)
+    return table if "qc" in table else table.assign(qc="ok")

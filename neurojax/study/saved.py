@@ -1,0 +1,138 @@
+"""A saved model, and its answers for new people."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+import pandas as pd
+from ml_collections import ConfigDict
+
+from neurojax.cohort.cohort import Cohort
+from neurojax.cohort.images import with_scans
+from neurojax.cohort.read import read_cohort
+from neurojax.errors import InputError, raise_errors
+from neurojax.evaluation.novelty import is_novel
+from neurojax.imaging.grid import Grid
+from neurojax.io.models import load_model
+from neurojax.records import Model
+from neurojax.study.fitting import answer, beside, questions
+from neurojax.study.harmonise import harmonised, unharmonised_rows
+from neurojax.study.inputs import registered
+from neurojax.study.plugins import load_method, task_of
+
+NOVEL = "It is unlike the training data, so do not rely on this prediction."
+NEW_SITE = "Its site was not among the training sites."
+UNHARMONISED = "Its site is blank, new or was too small, so it was not harmonised."
+NO_MEASURES = "All of its measures are blank."
+SCANS_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """A study's final model, or one fold's."""
+
+    model: Model
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "SavedModel":
+        """From a workdir or a model folder."""
+        folder = Path(folder)
+        return cls(load_model(folder / "model" if (folder / "model").is_dir() else folder))
+
+    @property
+    def method(self) -> ModuleType:
+        return load_method(self.model["method"])
+
+    @property
+    def task(self) -> ModuleType:
+        return task_of(self.method)
+
+    def read_table(self, table: str | Path) -> Cohort:
+        """New people, read as the study read its own. Faulty rows are left out, with a problem."""
+        inputs, classes = self.model["inputs"], tuple(self.model["classes"])
+        options = inputs["table"] | {"features": inputs["features"], "strict": False}
+        if hasattr(self.task, "ask"):  # earlier labels are a forecast's inputs
+            options["classes"] = classes
+        cohort = replace(read_cohort(str(table), **options), classes=classes)
+        raise_errors(cohort.problems)
+        return cohort
+
+    def read_scans(self, paths: Sequence[Path], site: str = "") -> Cohort:
+        """One row a file."""
+        inputs = self.model["inputs"]
+        channels = (inputs["scans"] or {}).get("channels", ["image"])
+        if inputs["features"] or ("pet" in channels and len(channels) > 1):
+            needed = ", ".join(
+                [*(inputs["scans"] or {}).get("channels", []), *inputs["features"]][:6]
+            )
+            raise InputError(f"This model reads more than one scan ({needed}). Give it a table.")
+        names = [str(path) for path in paths]
+        rows = pd.DataFrame({"subject": names, "file": names, "row": range(len(names))})
+        rows["pet" if "pet" in channels else "image"] = [str(path.absolute()) for path in paths]
+        rows = rows.assign(visit="", label="", sex="", site=site, time=np.nan, age=np.nan)
+        return Cohort(rows, pd.DataFrame(index=rows.index), tuple(self.model["classes"]))
+
+    def ready(self, cohort: Cohort) -> Cohort:
+        """The rows that can be scored, after every step that the training rows went through."""
+        inputs = self.model["inputs"]
+        if scans := inputs["scans"]:
+            cohort = registered(cohort, scans)
+            grid = Grid(tuple(scans["shape"]), scans["affine"])
+            cohort = with_scans(cohort, scans["channels"], grid)
+        if hasattr(self.method, "prepare") and len(cohort):
+            cohort = self.method.prepare(cohort, ConfigDict(inputs["config"]))
+        return harmonised(self.model["harmonise"], cohort)
+
+    def predict(self, cohort: Cohort) -> pd.DataFrame:
+        """A row for each of the cohort's. One that cannot be scored is blank, with why in `qc`."""
+        size = SCANS_AT_ONCE if self.model["inputs"]["scans"] else len(cohort)
+        batch = np.arange(len(cohort)) // max(size, 1)
+        tables = [self._predict(cohort.take(batch == each)) for each in np.unique(batch)]
+        table = pd.concat(tables, ignore_index=True)
+        return table[[*table.columns.drop("qc"), "qc"]]
+
+    def _predict(self, given: Cohort) -> pd.DataFrame:
+        rows = given.rows.assign(place=range(len(given)))
+        cohort = self.ready(replace(given, rows=rows, problems=()))
+        table = pd.DataFrame(columns=[f"p_{name}" for name in given.classes], dtype=float)
+        remarks = [self._problems_of(row, cohort) for row in given.rows.to_dict("records")]
+        if len(cohort):
+            places = cohort.rows["place"].to_numpy()
+            table = answer(self.model, questions(self.method, cohort))[0].set_axis(places)
+            for text, flagged in self._warnings(cohort).items():
+                for place in places[flagged]:
+                    remarks[place].append(text)
+        qc = [
+            " ".join(own) or ("ok" if place in table.index else "Not scored.")
+            for place, own in enumerate(remarks)
+        ]
+        return table.reindex(range(len(given))).assign(qc=qc)
+
+    def _problems_of(self, row: dict, cohort: Cohort) -> list[str]:
+        files = {value for value in row.values() if isinstance(value, str) and value}
+        return [
+            problem.message
+            for problem in cohort.problems
+            if (problem.row == row["row"] if problem.row is not None else problem.file in files)
+        ]
+
+    def _warnings(self, cohort: Cohort) -> dict[str, np.ndarray]:
+        model, site = self.model, cohort.rows["site"]
+        warnings = {UNHARMONISED: unharmonised_rows(model["harmonise"], cohort)}
+        if model["inputs"]["sites"]:
+            warnings[NEW_SITE] = (~site.isin(["", *model["inputs"]["sites"]])).to_numpy()
+        if cohort.measures.size:
+            warnings[NO_MEASURES] = cohort.measures.isna().all(axis=1).to_numpy()
+        if model["novelty"]:
+            warnings[NOVEL] = is_novel(model["novelty"], cohort)
+        return warnings
+
+    def forecast(self, cohort: Cohort, horizon: float | None) -> pd.DataFrame:
+        """One row a person, `horizon` years after their last visit. Give a cohort that is `ready`."""
+        asked, people = self.task.ask(cohort, horizon)
+        return beside(people, self.answer(asked))
+
+    def answer(self, asked: Cohort) -> pd.DataFrame:
+        return answer(self.model, asked)[0]
