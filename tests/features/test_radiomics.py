@@ -245,6 +245,26 @@ def test_unmeasurable_regions_have_empty_cells_and_a_reason(options, others):
         assert reason in result.notes[number]
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_in_tiny_images_every_empty_cell_has_a_reason(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.permutation([rng.integers(2, 7), *rng.integers(1, 6, size=2)])
+    image, labels = rng.integers(9, size=shape), rng.integers(-1, 4, size=shape)
+    settings = Settings(
+        dimensions=("3D", "2.5D", "2D")[seed % 3],
+        axis=rng.integers(3),
+        merge_directions=rng.random() < 0.5,
+        distances=[1, rng.integers(1, 11)],
+        wavelet=rng.choice(["", "haar", "db6"]),
+        log_sigmas_mm=[0.1, 2][: rng.integers(3)],
+        resample_mm=rng.choice([None, 0.7, 300]),
+        like_pyradiomics=rng.random() < 0.5,
+    )
+    result = extract(image, labels, SPACING, settings)
+    assert not np.isinf(result.table.to_numpy()).any()
+    assert result.table.index[result.table.isna().any(axis=1)].tolist() == list(result.notes)
+
+
 def test_an_empty_label_map_gives_the_columns_and_no_rows():
     image, labels = scene()
     assert extract(image, 0 * labels, SPACING).table.shape == (0, 107)

@@ -3,14 +3,16 @@
 They are plain loops over flat arrays, because numba is slow to compile array expressions.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from jaxtyping import Int32, Int64
 
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-helper = numba.njit(error_model="numpy", no_cfunc_wrapper=True, no_cpython_wrapper=True)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_NOT_FROM_PYTHON: dict[str, Any] = {"no_cpython_wrapper": True}
+kernel = numba.njit(cache=True, nogil=True, **_OPTIONS)
+helper = numba.njit(**_OPTIONS, **_NOT_FROM_PYTHON)
 
 unsigned = np.uint64  # an unsigned index is not tested for counting from the end
 

@@ -1,7 +1,5 @@
 """Cutting out the part of a scan that holds the regions, and resampling it."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from jaxtyping import Bool, Float, Int, Real, Shaped
 
@@ -13,8 +11,8 @@ SPLINE_REACH = 16  # voxels; the cubic spline's weights fall by 0.27 with each
 
 def bounding_box(inside: Bool[np.ndarray, "x y z"]) -> Int[np.ndarray, "3 2"]:
     """Start and stop along each axis; the whole volume if nothing is inside."""
-    face = inside.any(axis=0)
-    shadows = inside.any(axis=(1, 2)), face.any(axis=1), face.any(axis=0)
+    face = np.asarray(inside.any(axis=0))
+    shadows = map(np.asarray, (inside.any(axis=(1, 2)), face.any(axis=1), face.any(axis=0)))
     return np.array([(s.argmax(), len(s) - s[::-1].argmax()) for s in shadows])
 
 
@@ -48,7 +46,7 @@ def resample(
     labels: Int[np.ndarray, "x y z"],
     steps: Float[np.ndarray, " 3"],
     box: Int[np.ndarray, "3 2"],
-    margins: Sequence[int],
+    margins: Int[np.ndarray, " 3"],
     align_corners: bool,
 ) -> tuple[Float[np.ndarray, "i j k"], Int[np.ndarray, "i j k"]]:
     """Cubic splines for the image and nearest neighbours for labels, `steps` old voxels apart.
@@ -58,7 +56,7 @@ def resample(
     """
     from scipy import ndimage
 
-    sizes = np.minimum(np.diff(box)[:, 0] / steps + 2 * np.array(margins), image.shape / steps)
+    sizes = np.minimum(np.diff(box)[:, 0] / steps + 2 * margins, image.shape / steps)
     if (voxels := np.where(steps == 1, image.shape, sizes).prod()) > MAX_RESAMPLED_VOXELS:
         raise InputError(
             f"Resampling would make {voxels:.3g} voxels, and the limit is "
@@ -70,7 +68,7 @@ def resample(
         first, last = np.searchsorted(centres, box[axis] - 0.5)
         centres = centres[max(first - margins[axis] - 1, 0) : last + margins[axis] + 1]
         ends = centres[0] - SPLINE_REACH, centres[-1] + SPLINE_REACH
-        window[axis] = np.clip(ends, 0, image.shape[axis])
+        window[axis] = np.clip(ends, (0, 1), (image.shape[axis] - 1, image.shape[axis]))
         grids[axis] = centres - window[axis, 0]
 
     volume, labels = cut_mirrored(image, window), labels[slices(window)]

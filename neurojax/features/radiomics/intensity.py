@@ -103,9 +103,9 @@ def _describe(
             first += value < p10
             stop += value <= p90
         mean, deviation, m2, m3, m4 = _moments(x)
-        mean_square = m2 + mean * mean
+        mean_square, middle = m2 + mean * mean, _quantile(x, 75.0) - _quantile(x, 25.0)
         values = (
-            p10, p90, mean_square * len(x), entropy(histogram), _quantile(x, 75.0) - _quantile(x, 25.0),
+            p10, p90, mean_square * len(x), entropy(histogram), middle,
             m4 / m2 / m2 - normal_kurtosis if m2 else 0.0,
             x[-1], deviation, mean, _quantile(x, 50.0), x[0], x[-1] - x[0],
             _moments(x[first:stop])[1] if stop > first else np.nan,

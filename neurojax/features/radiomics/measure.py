@@ -46,7 +46,7 @@ def extract(
     settings and on whether the image is a single slice. NaN and Inf voxels are left out.
     """
     image, labels, spacing = _as_volumes(image, labels, spacing_mm)
-    axes = [axis for axis in settings.texture_axes if image.shape[axis] > 1]
+    axes = [axis for axis in settings.texture_axes if image.shape[axis] > 1] or [0]
     volume, labels, spacing, corner = _cut_out(image, labels, spacing, axes, settings, regions)
     found = find_regions(labels)
     measured = resegment(found, volume, settings)

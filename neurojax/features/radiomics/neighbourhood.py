@@ -11,18 +11,27 @@ STRIP = 128  # consecutive voxels whose neighbours are summed together, by vecto
 
 
 def compare_neighbours(
-    grey: Grey, neighbours: Int64[np.ndarray, " offsets"]
+    grey: Grey, neighbours: Int64[np.ndarray, " offsets"], count_isolated: bool
 ) -> tuple[Float[np.ndarray, "groups 5"], Int16[np.ndarray, " volume"]]:
-    """The NGTDM features, and how many of each voxel's neighbours share its level."""
+    """The NGTDM features, and how many of each voxel's neighbours share its level.
+
+    IBSI's NGTDM leaves out a voxel that has no neighbour; PyRadiomics counts it.
+    """
     features = np.full((len(grey.level_counts), len(NGTDM)), np.nan)
     alike = np.zeros(len(grey.keys), np.int16)
-    _compare(grey.keys, neighbours, int(grey.level_counts.max(initial=1)), features, alike)
+    levels = int(grey.level_counts.max(initial=1))
+    _compare(grey.keys, neighbours, levels, count_isolated, features, alike)
     return features, alike
 
 
 @kernel
 def _compare(
-    keys: np.ndarray, neighbours: np.ndarray, levels: int, features: np.ndarray, alike: np.ndarray
+    keys: np.ndarray,
+    neighbours: np.ndarray,
+    levels: int,
+    count_isolated: bool,
+    features: np.ndarray,
+    alike: np.ndarray,
 ) -> None:
     """One sweep of the volume, whatever the groups. `neighbours` is in increasing order."""
     counts = np.zeros(len(features) * levels, np.int64)
@@ -44,11 +53,11 @@ def _compare(
                 gaps[lane] += np.int32(other - key) if inside else np.int32(0)
         for lane in range(width):
             key, present = keys[first + lane], tallies[lane] & 0xFFFF
-            if key and present:
+            if key and (present or count_isolated):
                 cell = unsigned((key // MAX_LEVELS - 1) * levels + key % MAX_LEVELS)
                 alike[first + lane] = tallies[lane] >> 16
                 counts[cell] += 1
-                differences[cell] += abs(gaps[lane] / present)
+                differences[cell] += abs(gaps[lane] / max(present, 1))
         start += STRIP
     for group in range(len(features)):
         first_cell, last_cell = group * levels, (group + 1) * levels

@@ -28,7 +28,7 @@ class Settings:
     resample_mm: float | None = None
     intensity_range: Sequence[float] = (-inf, inf)
     outlier_sigmas: float | None = None
-    like_pyradiomics: bool = False  # its bin edges, kurtosis, axis lengths and resampling grid
+    like_pyradiomics: bool = False  # its conventions where they depart from IBSI's
 
     def __post_init__(self) -> None:
         known = (*FAMILIES, "shape2D")

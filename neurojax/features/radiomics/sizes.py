@@ -165,11 +165,12 @@ def _count_zones(
                     size += other == key
             if row_of[size] == 0:
                 sizes[rows] = size
-                rows = row_of[size] = rows + 1
+                rows += 1
+                row_of[size] = rows
             counts[(row_of[size] - 1) * levels + key - base] += 1
         _add_features(counts[: rows * levels], sizes, levels, len(voxels), sums[group])
-        for size in sizes:
-            row_of[size] = 0
+        for row in range(rows):
+            row_of[sizes[row]] = 0
 
 
 @kernel

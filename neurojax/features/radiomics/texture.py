@@ -42,7 +42,7 @@ def texture(
             yield "glcm" + suffix, glcm(grey, directions * distance, merge)
         if wanted & {"gldm", "ngtdm"}:
             neighbours = _neighbours(settings.texture_axes, distance) @ strides
-            tone, alike = compare_neighbours(grey, neighbours)
+            tone, alike = compare_neighbours(grey, neighbours, settings.like_pyradiomics)
             if "gldm" in wanted:
                 yield "gldm" + suffix, gldm(grey, alike)
             if "ngtdm" in wanted:
