@@ -1,0 +1,85 @@
+"""Score a TADPOLE submission against the visits that later took place."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from neurojax.errors import InputError
+from neurojax.evaluation import metrics
+from neurojax.evaluation import tadpole as challenge
+from neurojax.io import cells
+from neurojax.io.tables import read_table
+
+# Each column of the truth file, and the date at which it was measured.
+TRUTHS = {
+    "Diagnosis": "CognitiveAssessmentDate",
+    "ADAS13": "CognitiveAssessmentDate",
+    "Ventricles": "ScanDate",
+}
+
+
+def tadpole(submission: Path, truth: Path) -> int:
+    """Print the challenge's metrics."""
+    for name, value in tadpole_metrics(submission, truth).items():
+        print(f"{name:<20}{value:.4g}")
+    return 0
+
+
+def tadpole_metrics(submission: Path, truth: Path) -> dict[str, float]:
+    """Each true visit is scored against the same person's nearest forecast month."""
+    forecasts = _read(submission, ["Forecast Date"], challenge.SUBMISSION[3:])
+    visits = _read(truth, sorted(set(TRUTHS.values())), ["ADAS13", "Ventricles"], "Diagnosis")
+    faults = {
+        (submission, "a forecast has an empty cell"): forecasts.isna().any(axis=1),
+        (submission, f"this person has fewer than {challenge.MONTHS} months"): (
+            forecasts.groupby("RID")["RID"].transform("size") < challenge.MONTHS
+        ),
+        (truth, "the submission has no forecast for this RID"): ~visits["RID"].isin(
+            forecasts["RID"]
+        ),
+        (truth, f"the diagnosis is not one of {', '.join(challenge.CLASSES)}"): (
+            ~visits["Diagnosis"].isin(["", *challenge.CLASSES])
+        ),
+    }
+    for (path, message), faulty in faults.items():
+        if faulty.any():
+            raise InputError(f"{path}, row {faulty.idxmax()}: {message}.")
+    label = pd.Index(challenge.CLASSES).get_indexer(visits["Diagnosis"])
+    visits["Diagnosis"] = np.where(label >= 0, label, np.nan)
+
+    def nearest(column: str, wanted: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        date = TRUTHS[column]
+        seen = visits[["RID", date, column]].dropna().set_axis(["RID", "day", "truth"], axis=1)
+        monthly = forecasts.rename(columns={"Forecast Date": "day"}).sort_values("day")
+        pairs = pd.merge_asof(
+            seen.sort_values("day"), monthly, "day", by="RID", direction="nearest"
+        )
+        return pairs["truth"].to_numpy(), pairs[wanted].to_numpy()
+
+    labels, shares = nearest("Diagnosis", challenge.PROBABILITIES)
+    labels, shares = labels.astype(int), shares.clip(min=1e-12)
+    scores = {
+        "mAUC": metrics.mauc(labels, shares / shares.sum(axis=1, keepdims=True)),
+        "BCA": challenge.bca(labels, shares.argmax(axis=1), len(challenge.CLASSES)),
+    }
+    for name, column in zip(challenge.SCORES, ["ADAS13", "Ventricles"], strict=True):
+        values, forecast = nearest(column, challenge.FORECASTS[name])
+        scores[f"{name} MAE"] = metrics.mean(np.abs(forecast[:, 0] - values))
+        scores[f"{name} WES"] = challenge.wes(values, *forecast.T)
+        scores[f"{name} CPA"] = challenge.cpa(values, *forecast.T[1:])
+    return {name: score.value for name, score in scores.items()}
+
+
+def _read(path: Path, dates: list[str], numbers: list[str], *texts: str) -> pd.DataFrame:
+    table = read_table(path)
+    for name in ["RID", *dates, *numbers, *texts]:
+        if name not in table:
+            raise InputError(f"{path}: there is no column {name!r}, which TADPOLE's format needs.")
+    parsed = {name: cells.to_days(table[name]) for name in dates}
+    parsed |= {name: cells.to_numbers(table[name]) for name in numbers}
+    for name, each in parsed.items():
+        if len(rows := table.index[each.unreadable | each.ambiguous]):
+            wanted = "a date such as 2018-01-31" if name in dates else "a number"
+            raise InputError(f"{path}, row {rows[0]}, column {name!r}: write {wanted}.")
+    return table[["RID", *texts]].assign(**{name: each.values for name, each in parsed.items()})

@@ -1,0 +1,11 @@
+"""Forecast baseline: an LSTM, with the neural process's inputs, decoder and likelihoods."""
+
+from functools import partial
+
+from neurojax.methods import forecaster
+
+TASK = "forecast"
+
+check = forecaster.check
+fit = partial(forecaster.fit_recurrent, "lstm")
+predict = forecaster.predict_recurrent
