@@ -139,12 +139,15 @@ def agreement(folder, labels):
 
 
 def start(folder, labels):
-    """Whole commands, from a new process to a CSV file, for one hippocampus in the whole head."""
+    """A new process, reading files, for one hippocampus in the whole head."""
     scan, mask = f"{folder}/head.nii.gz", f"{folder}/mask.nii.gz"
     launch = Path(__file__).parent.parent / "launch.py"
     mine = [sys.executable, launch, "features", scan, f"--mask={mask}", f"--out={folder}/ours.csv"]
-    peer = [PEER, "-m", "radiomics", scan, mask, "--format=csv", f"--out={folder}/theirs.csv"]
-    peer += ["--setting=binCount:32", "--setting=additionalInfo:False"]
+    script = (
+        "from radiomics.featureextractor import RadiomicsFeatureExtractor as Extractor;"
+        f"print(Extractor(binCount=32, additionalInfo=False).execute({scan!r}, {mask!r}))"
+    )
+    peer = [PEER, "-c", script]
     runs = [("compiling", mine), *[("ours", mine), ("PyRadiomics", peer)] * 3]
     for name, command in runs:
         begun = time.perf_counter()
@@ -174,8 +177,7 @@ def write_cases(folder):
         "box": box_around(mask, 3),
         "wide": box_around(mask, 30),
     }.items():
-        # PyRadiomics filters in the image's own precision, which would blur the comparison.
-        image = scan.data[box].astype(float if name == "wide" else np.float32)
+        image = scan.data[box].astype(float)  # PyRadiomics would filter float32 in float32
         np.savez(f"{folder}/{name}.npz", image=image, labels=labels[box], spacing=spacing)
     write_scan(f"{folder}/head.nii.gz", scan.data, scan.affine)
     write_scan(f"{folder}/mask.nii.gz", mask, scan.affine)

@@ -7,6 +7,7 @@ import pytest
 import SimpleITK as sitk
 
 from neurojax.features.radiomics import Settings, extract
+from neurojax.features.radiomics.grid import bounding_box, resample
 
 IBSI_IDS = {
     "shape": """MeshVolume RNU0 VoxelVolume YEKZ SurfaceArea C0JK SurfaceVolumeRatio 2PR5
@@ -102,6 +103,7 @@ FROM_THE_MESH = [
         ("brain1_flatRegion", {"bin_width": 5000}, 75),
         ("brain1_normalization", {"bin_width": 5}, 93),
         ("brain1_resegmentation", {"outlier_sigmas": 3}, 93),
+        ("brain1_resampling", {}, 107),
         ("brain1_shape2D", {"families": ["shape2D"]}, 9),
     ],
 )
@@ -110,6 +112,10 @@ def test_pyradiomics_stored_values(brain, case, options, count):
     settings = Settings(**{"bin_width": 25, "like_pyradiomics": True} | options)
     if case == "brain1_normalization":
         image = (image - image.mean()) / image.std(ddof=1) * 100
+    if case == "brain1_resampling":  # PyRadiomics truncates the result to the image's int16
+        steps, box = 2 / np.array(spacing), bounding_box(mask > 0)
+        image, mask = resample(image, mask, steps, box, np.ones(3, int), align_corners=True)
+        image, spacing = np.trunc(image), (2, 2, 2)
     if case == "brain1_shape2D":
         mask = mask * (np.arange(mask.shape[2]) == 16)
     ours = extract(image, mask, spacing, settings).table.loc[1].copy()

@@ -1,6 +1,7 @@
 """What the compiled loops share.
 
 They are plain loops over flat arrays, because numba is slow to compile array expressions.
+Its cache watches only a kernel's own file: after editing this one, delete `__pycache__`.
 """
 
 from typing import Any, NamedTuple
