@@ -19,6 +19,7 @@ class Problem:
     file: str = ""
     row: int | None = None  # as a spreadsheet numbers it
     column: str = ""
+    in_verdict: bool = False  # it bears on every result, so the report opens with it
 
     def __str__(self) -> str:
         row = "" if self.row is None else f"row {self.row}"

@@ -62,6 +62,7 @@ def open_sources(
         files = sheet.file if sheet.files is None else sheet.files[at]
         return Table(sheet, layout, rows.assign(file=files, row=sheet.cells.index[at]))
 
+    of_classes = []
     for path in _paths(table):
         if not path.is_dir():
             sources.pooled.append(interpret(_open(path, problems), preset))
@@ -71,10 +72,11 @@ def open_sources(
                 sources.joined.append(interpret(_sessions(path, sessions, problems)))
             sources.folders.extend([] if folders or columns.get("image") == "none" else [path])
         else:
-            raise InputError(
-                f"{path}: The folder is not a BIDS root. Pass the cohort's table as "
-                "--config.data.table, and this folder as --config.data.images."
-            )
+            of_classes.append(path)
+    if of_classes:  # as one, since a person may be in several
+        from neurojax.cohort.class_folders import class_folder_sheet
+
+        sources.pooled.append(interpret(class_folder_sheet(of_classes, problems)))
     if not sources.pooled:
         raise InputError("No table is named. Pass --config.data.table=FILE.")
     sources.joined.extend(interpret(_open(path, problems)) for path in _paths(join))

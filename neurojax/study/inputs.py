@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from ml_collections import ConfigDict
 
+from neurojax.cohort.class_folders import with_known_ids
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.images import scan_digest, with_shards
 from neurojax.cohort.read import read_cohort
@@ -35,7 +36,8 @@ def read_cohorts(config: ConfigDict, task: ModuleType) -> tuple[Cohort, Cohort |
     if not config.data.external:
         return cohort, None
     options |= {"features": list(cohort.measures), "classes": ",".join(cohort.classes), "join": ""}
-    return cohort, prepared(read_cohort(config.data.external, strict=False, **options), task)
+    external = prepared(read_cohort(config.data.external, strict=False, **options), task)
+    return cohort, with_known_ids(cohort, external)
 
 
 def prepared(cohort: Cohort, task: ModuleType) -> Cohort:

@@ -127,7 +127,8 @@ def _conduct(
         narrative.SHUFFLED * config.evidence.shuffle_labels,
         evidence.verdict,
     ]
-    verdict = [" ".join(filter(None, verdict)), " ".join(leaks)]
+    caveats = [f"{p.message} {p.remedy}".strip() for p in cohort.problems if p.in_verdict]
+    verdict = [" ".join(filter(None, verdict)), " ".join([*caveats, *leaks])]
     sections = [*describe_cohort(cohort), *evidence.sections]
     if external is not None:
         beyond = _evaluate(outside, external, config, task, workdir, "external_")
