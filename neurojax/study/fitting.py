@@ -48,8 +48,12 @@ def cross_fit(
         left_out = train.take(out)
         raw = _ask(method, members[-1:], questions(method, left_out))
         held_out.append(beside(task.answers(left_out), _table(raw, train.classes)))
-    rule = task.calibrate(pd.concat(held_out, ignore_index=True), train.classes, targets_of(config))
-    return {"method": name, "classes": list(train.classes), "members": members, "rule": rule}
+    unseen = pd.concat(held_out, ignore_index=True)
+    rule = task.calibrate(unseen, train.classes, targets_of(config))
+    model = {"method": name, "classes": list(train.classes), "members": members, "rule": rule}
+    if hasattr(method, "operating_points"):
+        model["points"] = method.operating_points(task.decide(rule, unseen), train.classes, config)
+    return model
 
 
 def _fit_member(

@@ -37,6 +37,7 @@ class Results:
     predictions: dict[str, list[pd.DataFrame]] = field(default_factory=lambda: defaultdict(list))
     embeddings: list[pd.DataFrame] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
+    details: list[pd.DataFrame] = field(default_factory=list)  # from the method's `examine`
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {name: pd.concat(each, ignore_index=True) for name, each in self.predictions.items()}
@@ -113,6 +114,8 @@ def _fit_fold(
         results.predictions[short_name(name)].append(_marked(table, fold))
         if codes.size and not place:
             results.embeddings.append(_marked(codes, fold))
+        if fold.number and not place and hasattr(method := load_method(name), "examine"):
+            results.details.append(_marked(method.examine(model, held_out), fold))
         if fold.number == 1 and not place and hasattr(method := load_method(name), "explain"):
             own = train.take(~inner[0])
             results.sections += method.explain(model["members"][0], own, held_out, run)

@@ -140,7 +140,8 @@ def _conduct(
         once = embeddings.query("repeat == 0") if "repeat" in embeddings else embeddings
         sections += latent_sections(once, cohort)
     if hasattr(method := load_method(config.method), "conclude"):
-        sentences, more = method.conclude(held_out.tables(), cohort, config, workdir)
+        details = [pd.concat(held_out.details, ignore_index=True)] if held_out.details else []
+        sentences, more = method.conclude(held_out.tables(), cohort, config, workdir, *details)
         verdict.append(" ".join(sentences))
         sections += more
     sections = [

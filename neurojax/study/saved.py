@@ -125,6 +125,8 @@ class SavedModel:
             warnings[NEW_SITE] = (~site.isin(["", *model["inputs"]["sites"]])).to_numpy()
         if cohort.measures.size:
             warnings[NO_MEASURES] = cohort.measures.isna().all(axis=1).to_numpy()
+        if hasattr(self.method, "warnings"):
+            warnings |= self.method.warnings(model["members"][0], cohort)
         if model["novelty"]:
             warnings[NOVEL] = is_novel(model["novelty"], cohort)
         return warnings
