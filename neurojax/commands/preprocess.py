@@ -92,6 +92,7 @@ def _write_t1(result: Registered, prefix: str, atlas: str) -> None:
     _copy(result.volume("image"), f"{prefix}mni.nii.gz")
     _copy(result.volume("grey"), f"{prefix}grey_mni.nii.gz")
     tissues, _, _ = tissue.segment(read_scan(result.volume("image")).data, pipeline.MM)
+    tissues = np.round(tissues * 256) / 256  # a fifth of the size once compressed
     write_scan(f"{prefix}tissues_mni.nii.gz", np.moveaxis(tissues, 0, -1), pipeline.GRID_AFFINE)
     fitted = native.transforms
     _write_matrix(f"{prefix}affine.txt", fitted.to_scan)

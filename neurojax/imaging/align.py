@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable
 from functools import cache, partial
+from operator import itemgetter
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +17,10 @@ from neurojax.imaging.sampling import Matrix, indices, regrid, sample, scaling, 
 from neurojax.imaging.similarity import local_correlation
 from neurojax.io.scans import Scan
 
-SEARCH_MM, SEARCH_SHAPE = 8.0, (40, 48, 48)
+SEARCH_MM, SEARCH_SHAPE, PATTERN_SIDE = 8.0, (40, 48, 48), 28
 PITCHES, ROLLS = (-45, -30, -15, 0, 15, 30, 45), (-20, 0, 20)  # degrees; yaws are as rolls
 TYPICAL_SIZE = np.diag([0.93, 0.9, 0.84])  # ICBM152 is larger than most brains
-STARTS = 4
+STARTS = 3
 RADIUS_MM = 60.0  # turns angles and strains into millimetres, so that one step size suits all
 
 
@@ -60,8 +61,8 @@ def search_volume(scan: Scan) -> Scan:
 
 def turned_spectra(pattern: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each tilt, the spectrum of a pattern on the coarse template grid."""
-    shape = (28, 28, 28)
-    affine = scaling(SEARCH_MM, -SEARCH_MM * 14)
+    shape = (PATTERN_SIDE,) * 3
+    affine = scaling(SEARCH_MM, -SEARCH_MM * (PATTERN_SIDE // 2))
     spectra = []
     for angles in itertools.product(PITCHES, ROLLS, ROLLS):
         turn = Rotation.from_euler("xyz", angles, degrees=True).as_matrix() @ TYPICAL_SIZE
@@ -72,13 +73,16 @@ def turned_spectra(pattern: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 def search(features: Scan, spectra: list[tuple[np.ndarray, np.ndarray]]) -> list[Matrix]:
-    """The poses in which a pattern best matches `features`. An FFT tries every shift at once."""
+    """A pattern's best pose at each pitch, best first. An FFT tries every shift at once."""
     spectrum, found = fft.rfftn(features.data), []
     for turn, pattern in spectra:
         match = fft.irfftn(spectrum * pattern, SEARCH_SHAPE)
-        voxel = (np.array(np.unravel_index(match.argmax(), SEARCH_SHAPE)) + 14) % SEARCH_SHAPE
-        found.append((match.max(), about_centre(turn, (features.affine @ [*voxel, 1])[:3])))
-    return [pose for _, pose in sorted(found, key=lambda pair: -pair[0])[:STARTS]]
+        peak = np.add(np.unravel_index(match.argmax(), SEARCH_SHAPE), PATTERN_SIDE // 2)
+        centre = features.affine @ [*peak % SEARCH_SHAPE, 1]
+        found.append((match.max(), about_centre(turn, centre[:3])))
+    tilts, value = len(ROLLS) ** 2, itemgetter(0)
+    best = [max(found[at : at + tilts], key=value) for at in range(0, len(found), tilts)]
+    return [pose for _, pose in sorted(best, key=value, reverse=True)]
 
 
 def _local_contrast(data: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -152,8 +156,6 @@ def align_head(scan: Scan) -> tuple[Matrix, float]:
     """The affine map from the template's millimetres to a T1 scan's, and how well they match."""
     coarse = search_volume(scan)
     features = Scan(_local_contrast(coarse.data, np.ones_like(coarse.data)), coarse.affine)
-    fits = [
-        _refine(coarse, start, SEARCH_MM, 30) for start in search(features, _template_spectra())
-    ]
-    best = max(fits, key=lambda fit: fit[1])[0]
+    starts = search(features, _template_spectra())[:STARTS]
+    best, _ = max((_refine(coarse, start, SEARCH_MM, 30) for start in starts), key=itemgetter(1))
     return _refine(near_brain(scan, best, 4.0), best, 4.0, 30)

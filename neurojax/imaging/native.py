@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Shaped
+from scipy import ndimage
 
 from neurojax.imaging import template as icbm
 from neurojax.imaging import warp
@@ -39,10 +40,11 @@ class Native:
     @cached_property
     def mask(self) -> np.ndarray:
         """The inside of the skull: brain and fluid."""
-        cavity = Scan(icbm.cavity(), icbm.grid_affine(2.0))
-        return (
-            push_volume(cavity, self.transforms.outline, self.transforms.to_scan, self.scan) > 0.5
-        )
+        cavity, fitted = Scan(icbm.cavity(), icbm.grid_affine(2.0)), self.transforms
+        mask = push_volume(cavity, fitted.outline, fitted.to_scan, self.scan) > 0.5
+        if np.mean(self.scan.data[mask] == 0) > 0.01:  # the skull has been stripped already
+            return ndimage.binary_fill_holes(mask & (self.scan.data != 0))
+        return mask
 
     @cached_property
     def corrected(self) -> np.ndarray:

@@ -10,7 +10,7 @@ from scipy import linalg
 
 from neurojax.imaging import align, warp
 from neurojax.imaging import template as icbm
-from neurojax.imaging.carry import pull, seen
+from neurojax.imaging.carry import pull, push_volume, seen
 from neurojax.imaging.sampling import Matrix
 from neurojax.imaging.similarity import mutual_information
 from neurojax.io.scans import Scan
@@ -68,10 +68,13 @@ def _starts(pet: Scan) -> list[Matrix]:
     return align.search(Scan(np.minimum(coarse.data, 1), coarse.affine), _brain_spectra())
 
 
-def pet_to_t1(pet: Scan, t1: Scan, to_t1: Matrix) -> tuple[Matrix, float]:
+def pet_to_t1(pet: Scan, t1: Scan, to_t1: Matrix, outline: warp.Field) -> tuple[Matrix, float]:
     """The rigid map from a T1 scan's millimetres to a PET's, and a score from 0 to 1."""
     frame = _rigid_part(to_t1)
     head = align.near_brain(t1, frame, 2.0)
+    # A dimmed scalp shares no intensity with the brain, which most tracers tell apart far better.
+    cavity = push_volume(Scan(icbm.cavity(), icbm.grid_affine(2.0)), outline, to_t1, head)
+    head = Scan(head.data * (0.25 + 0.75 * cavity), head.affine)
     fixed = {mm: pull(head, frame, warp.identity(), mm) for mm in (8.0, 4.0)}
     best, score = _align(pet, fixed, list(map(_rigid_part, _starts(pet))), stretch=False)
     return best @ np.linalg.inv(frame), score

@@ -13,7 +13,7 @@ from neurojax.imaging.pet import pet_to_t1, pet_to_template
 from neurojax.imaging.sampling import Matrix, separable
 from neurojax.io.scans import Scan, to_ras
 
-PIPELINE_VERSION = 1  # raise it with any change to a result: caches and saved models check it
+PIPELINE_VERSION = 2  # raise it with any change to a result: caches and saved models check it
 MM = 2.0
 GRID_SHAPE, GRID_AFFINE = icbm.grid_shape(MM), icbm.grid_affine(MM)
 
@@ -103,7 +103,7 @@ def process_pet(pet: Scan, t1: tuple[Scan, Transforms] | None = None) -> Outcome
         transforms = _linear(to_scan)
     else:
         head, fitted = t1
-        rigid, fit = pet_to_t1(pet, above_air(_upright(head)), fitted.to_scan)
+        rigid, fit = pet_to_t1(pet, above_air(_upright(head)), fitted.to_scan, fitted.outline)
         transforms = Transforms(
             rigid @ fitted.to_scan, fitted.forward, fitted.inverse, fitted.outline
         )

@@ -20,7 +20,7 @@ LIMITS = {
     "affine_fit": (0.45, 1.0, f"The scan does not match a T1-weighted brain. {NOT_T1}"),
     "pet_fit": (0.55, 1.0, "The scan does not match a PET or SPECT scan of this head. Check it."),
     "coverage": (0.9, 1.0, "Part of the brain is outside the field of view. Replace the scan."),
-    "contrast": (0.5, 1.0, f"White against grey matter is unlike T1 contrast. {NOT_T1}"),
+    "contrast": (0.58, 1.0, f"White against grey matter is unlike T1 contrast. {NOT_T1}"),
     "uptake": (1.2, np.inf, "The brain does not stand out from its surroundings. Check the scan."),
     "fit": (0.6, 1.0, "The registration failed. Look for motion, artefacts or a large lesion."),
     "brain_ml": (700.0, 2600.0, "The brain is not of an adult's size. Check the voxel size."),

@@ -69,9 +69,12 @@ def _deform(
 ) -> tuple[Field, Array]:  # fmt: skip
     score = local_correlation(fixed, weight, filters["window"])
 
+    def seen_through(field: list[Array]) -> Array:
+        return sample(moving, transform(to_voxels, displaced(field, mm)))
+
+    # The warped scan is loop state, or XLA would interpolate it again for each of its six uses.
     def step(_: Array, state: tuple) -> tuple:
-        field, velocity, _ = state
-        warped = sample(moving, transform(to_voxels, displaced(field, mm)))
+        field, velocity, warped, _ = state
         value, pull = jax.value_and_grad(score)(warped)
         force = [separable(pull * slope, filters["fluid"]) for slope in jnp.gradient(warped)]
         # Steps of even length: faint edges move as far as strong ones, and none far enough to fold.
@@ -79,10 +82,11 @@ def _deform(
         size = jnp.sqrt(separable(power, filters["spread"]) + 2 * jnp.mean(power) + 1e-30)
         velocity = [0.5 * (v + stride * f / size) for v, f in zip(velocity, force, strict=True)]
         composed = zip(velocity, _after(field, velocity), strict=True)
-        return [separable(v + d, filters["elastic"]) for v, d in composed], velocity, value
+        field = [separable(v + d, filters["elastic"]) for v, d in composed]
+        return field, velocity, seen_through(field), value
 
-    start = (list(field), list(jnp.zeros_like(field)), jnp.zeros(()))
-    parts, _, value = jax.lax.fori_loop(0, steps, step, start)
+    start = (list(field), list(jnp.zeros_like(field)), seen_through(list(field)), jnp.zeros(()))
+    parts, _, _, value = jax.lax.fori_loop(0, steps, step, start)
     return jnp.stack(parts), value
 
 
