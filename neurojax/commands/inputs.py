@@ -1,10 +1,11 @@
 """The SCAN... arguments of a command."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from neurojax.errors import InputError
-from neurojax.io.scans import SCAN_SUFFIX
+from neurojax.io.scans import SCAN_SUFFIX, scan_name
 
 
 def expand_scans(arguments: Sequence[str]) -> list[Path]:
@@ -13,6 +14,21 @@ def expand_scans(arguments: Sequence[str]) -> list[Path]:
     if not scans:
         raise InputError(f"There are no scans in {', '.join(arguments) or 'the command'}.")
     return list(dict.fromkeys(scans))
+
+
+def output_names(paths: Sequence[Path]) -> dict[Path, str]:
+    """Each scan's name, after as many of its folders as it takes to tell it from the others."""
+    parts = {path: [*path.absolute().parts[1:-1], scan_name(path.absolute())] for path in paths}
+    depth = dict.fromkeys(paths, 1)
+    while True:
+        names = {path: "_".join(parts[path][-depth[path] :]) for path in paths}
+        counts = Counter(name.casefold() for name in names.values())
+        shared = [path for path in paths if counts[names[path].casefold()] > 1]
+        if not shared:
+            return names
+        if all(depth[path] >= len(parts[path]) for path in shared):
+            raise InputError(f"{shared[0]}: Another scan in its folder has its name. Rename one.")
+        depth |= {path: depth[path] + 1 for path in shared}
 
 
 def _scans_at(path: Path) -> list[Path]:

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from neurojax.cohort.cohort import Cohort
-from neurojax.commands.inputs import expand_scans
-from neurojax.commands.preprocess import output_names
+from neurojax.commands.inputs import expand_scans, output_names
 from neurojax.errors import InputError
 from neurojax.io.tables import write_table
 from neurojax.report import write_page

@@ -2,14 +2,13 @@
 
 import shutil
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from neurojax.commands.inputs import expand_scans
+from neurojax.commands.inputs import expand_scans, output_names
 from neurojax.errors import InputError, Problem, raise_errors
 from neurojax.imaging import pipeline, tissue, warp
 from neurojax.imaging.atlas import DEFAULT_ATLAS, load_atlas
@@ -46,7 +45,7 @@ def preprocess(
         return results
 
     results = [one for group in on_all_cores(process, paths, "Preprocessing") for one in group]
-    page = write_qc(out, results)
+    write_qc(page := out / "qc.html", results)
     flagged = [Problem("error", one.qc, file=str(one.scan)) for one in results if not one.ok]
     if len(flagged) == len(results):
         raise_errors(flagged)
@@ -56,21 +55,6 @@ def preprocess(
         print(problem, file=sys.stderr)
     print(f"{len(results) - len(flagged)} of {len(results)} scans passed. Look at {page}")
     return 0
-
-
-def output_names(paths: Sequence[Path]) -> dict[Path, str]:
-    """Each scan's name, after as many of its folders as it takes to tell it from the others."""
-    parts = {path: [*path.absolute().parts[1:-1], scan_name(path.absolute())] for path in paths}
-    depth = dict.fromkeys(paths, 1)
-    while True:
-        names = {path: "_".join(parts[path][-depth[path] :]) for path in paths}
-        counts = Counter(name.casefold() for name in names.values())
-        shared = [path for path in paths if counts[names[path].casefold()] > 1]
-        if not shared:
-            return names
-        if all(depth[path] >= len(parts[path]) for path in shared):
-            raise InputError(f"{shared[0]}: Another scan in its folder has its name. Rename one.")
-        depth |= {path: depth[path] + 1 for path in shared}
 
 
 def _pet_files(pattern: str, paths: Sequence[Path]) -> dict[Path, str]:

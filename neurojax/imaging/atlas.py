@@ -12,9 +12,8 @@ from jaxtyping import Float, Int
 from scipy import ndimage
 
 from neurojax.errors import InputError
+from neurojax.imaging import PIPELINE_VERSION, warp
 from neurojax.imaging import template as icbm
-from neurojax.imaging import warp
-from neurojax.imaging.pipeline import PIPELINE_VERSION
 from neurojax.io.files import atomic, cache_folder
 from neurojax.io.scans import Scan, read_scan
 

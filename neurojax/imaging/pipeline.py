@@ -13,7 +13,6 @@ from neurojax.imaging.pet import pet_to_t1, pet_to_template
 from neurojax.imaging.sampling import Matrix, separable
 from neurojax.io.scans import Scan, to_ras
 
-PIPELINE_VERSION = 2  # raise it with any change to a result: caches and saved models check it
 MM = 2.0
 GRID_SHAPE, GRID_AFFINE = icbm.grid_shape(MM), icbm.grid_affine(MM)
 

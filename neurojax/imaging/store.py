@@ -9,7 +9,7 @@ from filelock import FileLock
 from PIL import Image
 
 from neurojax.errors import InputError
-from neurojax.imaging import pipeline
+from neurojax.imaging import PIPELINE_VERSION, pipeline
 from neurojax.imaging.pipeline import Outcome, Transforms
 from neurojax.imaging.quality import OK
 from neurojax.io.files import atomic, cache_folder, digest, file_digest, read_json, write_json
@@ -72,7 +72,7 @@ def _cached(path: Path, kind: str, process: Callable[[Scan], Outcome]) -> Regist
         content = [file_digest(file) for file in scan_files(path)]
     except OSError as error:
         return Registered(path, f"It cannot be read ({error.strerror}). Check the path.")
-    folder = cache_folder() / "registered" / digest(pipeline.PIPELINE_VERSION, kind, content)[:32]
+    folder = cache_folder() / "registered" / digest(PIPELINE_VERSION, kind, content)[:32]
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):  # a copy of the scan may be under way

@@ -21,10 +21,12 @@ LEGEND = (
 )
 
 
-def write_qc(folder: Path, results: Sequence[Registered]) -> Path:
-    """Write `qc.csv`, in the order given, and `qc.html`. Gives the page's path."""
+def write_qc(path: Path, results: Sequence[Registered]) -> None:
+    """Write the page, and beside it a CSV file of the same name, in the order given."""
     table = pd.DataFrame([{"input": str(one.scan), "qc": one.qc, **one.scores} for one in results])
-    write_table(folder / "qc.csv", table.assign(notes=[" ".join(one.notes) for one in results]))
+    write_table(
+        path.with_suffix(".csv"), table.assign(notes=[" ".join(one.notes) for one in results])
+    )
     shown = worst_first(results)[:MOST_SHOWN]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("neurojax.report"), autoescape=True, trim_blocks=True
@@ -35,9 +37,8 @@ def write_qc(folder: Path, results: Sequence[Registered]) -> Path:
         flagged=sum(not one.ok for one in results),
         legend=LEGEND,
     )
-    with atomic(folder / "qc.html") as scratch:
+    with atomic(path) as scratch:
         scratch.write_text(page, "utf-8")
-    return folder / "qc.html"
 
 
 def worst_first(results: Sequence[Registered]) -> list[Registered]:

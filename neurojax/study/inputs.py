@@ -15,6 +15,7 @@ from neurojax.cohort.images import scan_digest, with_shards
 from neurojax.cohort.read import read_cohort
 from neurojax.cohort.views import grid_of
 from neurojax.errors import InputError, raise_errors
+from neurojax.imaging import PIPELINE_VERSION
 from neurojax.io.files import cache_folder, digest
 from neurojax.io.scans import probe_scan
 from neurojax.records import Model
@@ -81,7 +82,8 @@ def scan_recipe(cohort: Cohort, config: ConfigDict) -> Model | None:
     channels = [name for name in have if name == have[0] or (rows[name] != "").all()]
     if not aligned and "image" in have:
         channels.insert(1, "grey")
-    return {"channels": listed(config.data.channels) or channels, "register": not aligned}
+    recipe = {"channels": listed(config.data.channels) or channels, "register": not aligned}
+    return recipe if aligned else recipe | {"pipeline": PIPELINE_VERSION}
 
 
 def _are_slices(files: pd.Series) -> bool:
@@ -91,18 +93,35 @@ def _are_slices(files: pd.Series) -> bool:
     return False
 
 
-def registered(cohort: Cohort, recipe: Model) -> Cohort:
+def registered(cohort: Cohort, recipe: Model, qc: Path | None = None) -> Cohort:
+    """A study names `qc`, the path of its QC page, and is refused if no scan passes."""
     if not recipe["register"]:
         return cohort
-    from neurojax.cohort.registered import register_cohort
+    from neurojax.cohort.registered import register_cohort, scan_results
+    from neurojax.report.qc import write_qc
 
+    if recipe["pipeline"] != PIPELINE_VERSION:
+        raise InputError(
+            f"The model was trained on version {recipe['pipeline']} of the preprocessing, and this "
+            f"is version {PIPELINE_VERSION}. Train it again, or install the neurojax that made it."
+        )
     unused = ["pet"] if "pet" in cohort.rows and "pet" not in recipe["channels"] else []
-    return register_cohort(replace(cohort, rows=cohort.rows.drop(columns=unused)))
+    raw = replace(cohort, rows=cohort.rows.drop(columns=unused))
+    cohort = register_cohort(raw)
+    if qc is not None:
+        write_qc(qc, results := scan_results(raw))
+        print(f"Quality control: {qc}", flush=True)
+        if not len(cohort):
+            first = next(one for one in results if not one.ok)
+            raise InputError(f"No row passed quality control. {first.scan}: {first.qc}")
+    return cohort
 
 
-def with_images(cohort: Cohort, recipe: Model | None, like: Cohort | None = None) -> Cohort:
+def with_images(
+    cohort: Cohort, recipe: Model | None, like: Cohort | None = None, qc: Path | None = None
+) -> Cohort:
     """The cohort with its scans in shards, on the grid of `like` if that is given."""
     if recipe is None:
         return cohort
     grid = grid_of(like.images) if like is not None and like.images else None
-    return with_shards(registered(cohort, recipe), recipe["channels"], grid)
+    return with_shards(registered(cohort, recipe, qc), recipe["channels"], grid)

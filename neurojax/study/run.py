@@ -103,9 +103,11 @@ def _conduct(
     from neurojax.report import write_report
 
     recipe = scan_recipe(cohort, config)
-    cohort = link_duplicates(_method_prepared(with_images(cohort, recipe), config))
+    cohort = with_images(cohort, recipe, qc=workdir / "qc.html")
+    cohort = link_duplicates(_method_prepared(cohort, config))
     if external is not None:
-        external = _method_prepared(with_images(external, recipe, like=cohort), config)
+        external = with_images(external, recipe, like=cohort, qc=workdir / "external_qc.html")
+        external = _method_prepared(external, config)
         external = without_shared_people(cohort, external)
         if not len(external):
             raise InputError(
