@@ -5,7 +5,8 @@ needs only sums over rows, and the transform looks at one row at a time.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple, get_args
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -20,11 +21,12 @@ BLOCK = 2**19  # numbers worked on at once, which stay in the processor's cache
 CONSTANT = 1e-12  # a sum of squares this far below its source is rounding error
 
 Prior = Literal["parametric", "nonparametric", "none"]
-Names = Sequence[str] | np.ndarray | pd.Series
+Names: TypeAlias = Sequence[str] | np.ndarray | pd.Series
 Features = Float[np.ndarray, " features"]
 
 
-class Moments(NamedTuple):
+@dataclass(frozen=True)
+class Moments:
     """One site's means and centred sums of products, for values y and covariates x.
 
     Those of x alone have a last axis of one, unless blank cells make them differ by feature.
@@ -165,7 +167,7 @@ def _moments(
         start += len(chunk)
     if start != len(index):
         raise ValueError(f"values has {start} rows and site has {len(index)}.")
-    return [_centre(*sums.pop(at), origins[at], centre) for at in sorted(origins)]
+    return [_centre(sums.pop(at), origins[at], centre) for at in sorted(origins)]
 
 
 def _sums(block: Float[np.ndarray, "rows features"], terms: np.ndarray) -> list[np.ndarray]:
@@ -178,9 +180,8 @@ def _sums(block: Float[np.ndarray, "rows features"], terms: np.ndarray) -> list[
     return [gram, terms.T @ block, np.einsum("rf,rf->f", block, block)]
 
 
-def _centre(
-    gram: np.ndarray, products: np.ndarray, squares: Features, origin: Features, centre: np.ndarray
-) -> Moments:
+def _centre(sums: Sequence[np.ndarray], origin: Features, centre: np.ndarray) -> Moments:
+    gram, products, squares = sums
     count = np.maximum(gram[0, 0], 1)
     x, y = gram[0, 1:] / count, products[0] / count
     yy, xy = squares - count * y**2, products[1:] - count * x * y
