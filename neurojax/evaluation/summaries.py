@@ -27,7 +27,9 @@ def cell(summary: Summary | None, digits: int = 2) -> str:
 
 
 def p_value(p: float | None) -> str:
-    return "< 0.001" if p is not None and p < 0.001 else number(p, 3)
+    if p is not None and not 0.001 <= p <= 0.99:
+        return "< 0.001" if p < 0.001 else "> 0.99"
+    return number(p, 3)
 
 
 def listed(names: Sequence[str]) -> str:
@@ -64,7 +66,7 @@ def comparison_sentences(
     for baseline, result in results.items():
         p, gain = result["p_holm"], result["value"] or 0
         outcome = "beats" if (gain > 0) == higher_wins else "is worse than"
-        test = "not testable" if p is None else f"p {'= ' * (p >= 0.001)}{p_value(p)}"
+        test = "not testable" if p is None else f"p {'= ' * (0.001 <= p <= 0.99)}{p_value(p)}"
         outcomes[outcome if p is not None and p < LEVEL else "does not beat"].append(
             f"{baseline} ({title} {number(metrics[baseline][key]['value'])}, {test})"
         )

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from neurojax.evaluation import summaries
+from neurojax.evaluation.metrics import auc
 from neurojax.evaluation.summaries import cell, listed, number
 from neurojax.records import Section
 from neurojax.tasks.classify_scores import LARGEST_SUBGROUPS, Results, probabilities, risk
@@ -141,26 +142,28 @@ def _comparisons(results: Results) -> Section:
 
 
 def _roc(results: Results) -> Section:
-    curves = [
-        summaries.roc_table(patient, risk(probabilities(cases, results.classes))).assign(model=name)
-        for name, cases in results.cases.items()
-        if 0 < (patient := cases["truth"].to_numpy() > 0).mean() < 1
-    ]
+    curves = []
+    for name, cases in results.cases.items():
+        patient, risks = cases["truth"].to_numpy() > 0, risk(probabilities(cases, results.classes))
+        if 0 < patient.mean() < 1:
+            legend = f"{name} (AUC {auc(patient, risks).value:.2f})"
+            curve = summaries.roc_table(patient, risks).assign(model=legend)
+            curves.append(curve.rename(columns=str.capitalize))
     text = f"{listed(results.classes[1:])} against {results.classes[0]}. The diagonal is chance."
     table = pd.concat(curves, ignore_index=True) if curves else None
-    options = {"x": "1 - specificity", "y": "sensitivity", "colour": "model", "diagonal": True}
+    options = {"x": "1 - specificity", "y": "Sensitivity", "colour": "Model", "diagonal": True}
     return Section("roc", "ROC curve", text, "lines", table, options=options)
 
 
 def _confusion(results: Results) -> Section:
     cases, count = next(iter(results.cases.values())), len(results.classes)
     called = probabilities(cases, results.classes).argmax(axis=1)
-    cells = pd.MultiIndex.from_product([results.classes] * 2, names=["label", "called"])
+    cells = pd.MultiIndex.from_product([results.classes] * 2, names=["Label", "Called"])
     people = np.bincount(cases["truth"] * count + called, minlength=count**2)
-    table = pd.DataFrame({"people": people}, cells).reset_index()
+    table = pd.DataFrame({"People": people}, cells).reset_index()
     table = table.astype(dict.fromkeys(cells.names, pd.CategoricalDtype(results.classes)))
     text = "People by their label and by the class that the method finds likeliest."
-    options = {"x": "called", "y": "label", "value": "people"}
+    options = {"x": "Called", "y": "Label", "value": "People"}
     return Section("confusion", "Confusion matrix", text, "heatmap", table, options=options)
 
 
@@ -169,7 +172,9 @@ def _calibration(results: Results) -> Section:
     curves = [
         summaries.reliability_table(
             (cases["label"] == name).to_numpy(bool), cases[f"p_{name}"].to_numpy()
-        ).assign(label=name)
+        )
+        .assign(label=name)
+        .rename(columns=str.capitalize)
         for name in (results.classes if len(results.classes) > 2 else results.classes[1:])
     ]
     text = (
@@ -178,7 +183,7 @@ def _calibration(results: Results) -> Section:
         "reflect the training cohort's mix of classes, which is rarely a clinic's."
     )
     table = pd.concat(curves, ignore_index=True) if cases["label"].nunique() > 1 else None
-    columns = {"x": "predicted", "y": "observed", "low": "low", "high": "high", "panel": "label"}
+    columns = {"x": "Predicted", "y": "Observed", "low": "Low", "high": "High", "panel": "Label"}
     options = {**columns, "points": True, "diagonal": True}
     return Section("calibration", "Calibration", text, "lines", table, options=options)
 
@@ -258,10 +263,15 @@ def _brain_age(results: Results) -> Section:
     shown = visits.sample(min(len(visits), SCATTER_POINTS), random_state=0)
     table = pd.DataFrame(
         {
-            "age": shown["age"],
-            "predicted age": shown["age_predicted"],
-            "label": shown["label"].replace("", "no label"),
+            "Age (years)": shown["age"],
+            "Predicted age (years)": shown["age_predicted"],
+            "Label": pd.Categorical(shown["label"].replace("", None), results.classes),
         }
-    ).sort_values(["label", "age"], ignore_index=True)
-    options = {"x": "age", "y": "predicted age", "colour": "label", "diagonal": True}
+    ).sort_values("Age (years)", ignore_index=True)
+    options = {
+        "x": "Age (years)",
+        "y": "Predicted age (years)",
+        "colour": "Label",
+        "diagonal": True,
+    }
     return Section("brain_age", "Brain age", text, "scatter", table, options=options)
