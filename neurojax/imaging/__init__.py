@@ -1,3 +1,3 @@
 """Operations on volumes: preprocessing, tissue maps and augmentation."""
 
-PIPELINE_VERSION = 2  # raise it with any change to a result: caches and saved models check it
+PIPELINE_VERSION = 3  # raise it with any change to a result: caches and saved models check it

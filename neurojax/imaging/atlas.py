@@ -29,6 +29,7 @@ GROUPS = (
     (1.6, (35, 55, 56, 57, 58, 59, 60, 61, 62)),
     (2.0, (40, 41, 44, 45)),
 )
+ATROPHY_PRIOR = 0.1  # fluid may have replaced tissue anywhere
 TEMPLATE_TISSUES = (0.32, 0.74, 1.0)
 ATLAS_FIT = warp.FINE._replace(
     steps=40, stride=0.25, elastic=2.6
@@ -108,6 +109,7 @@ def _build(atlas: Scan) -> TissueAtlas:
         for member in members
     ]
     priors = np.stack([ndimage.gaussian_filter(m.astype(np.float32), 0.8) for m in members])
+    priors[0] += ATROPHY_PRIOR * (priors[1] < ATROPHY_PRIOR / 2)  # but a ventricle keeps its own
     brightness = np.interp([level for level, _ in GROUPS], range(3), TEMPLATE_TISSUES)
     painted = np.tensordot(brightness, members, 1) * ndimage.binary_closing(
         labels > 0, iterations=3

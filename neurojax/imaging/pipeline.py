@@ -78,11 +78,10 @@ def process_t1(scan: Scan) -> Outcome:
     swelling = warp.jacobian(forward, MM)
     size = np.linalg.det(to_scan[:3, :3])
     grey *= size * swelling
-    cavity = separable(icbm.cavity(), icbm.between(2.0, warp.FIELD_MM)) > 0.5
     scores |= {
         "contrast": _contrast(image),
         "least_jacobian": swelling.min(),
-        "brain_ml": size * warp.jacobian(coarse)[cavity].sum() * warp.FIELD_MM**3 / 1000,
+        "brain_ml": size * _cavity_ml(scan, to_scan, coarse),
         "grey_ml": grey.sum() * MM**3 / 1000,
     }
     inverses = (np.asarray(warp.invert(each)) for each in (forward, coarse))
@@ -119,6 +118,14 @@ def process_pet(pet: Scan, t1: tuple[Scan, Transforms] | None = None) -> Outcome
 
 def _linear(to_scan: Matrix) -> Transforms:
     return Transforms(to_scan, warp.identity(), warp.identity(), warp.identity())
+
+
+def _cavity_ml(scan: Scan, to_scan: Matrix, coarse: warp.Field) -> float:
+    """The mask's volume before the affine map, less whatever skull stripping has set to zero."""
+    mm = warp.FIELD_MM
+    present = pull(Scan(np.float32(scan.data != 0), scan.affine), to_scan, coarse, mm)
+    cavity = separable(np.float32(icbm.cavity() > 0.5), icbm.between(2.0, mm))
+    return float(np.sum(warp.jacobian(coarse) * np.minimum(cavity, present)) * mm**3 / 1000)
 
 
 def _contrast(image: np.ndarray) -> float:

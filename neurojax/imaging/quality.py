@@ -17,8 +17,8 @@ SHORTEST_VIEW_MM, LARGEST_VOXEL_MM = 80.0, 8.0
 NOT_T1 = "Give a T1-weighted scan of the head whose header has the right orientation."
 # score: (lowest, highest, what a value outside means), in the order in which they are judged
 LIMITS = {
-    "affine_fit": (0.45, 1.0, f"The scan does not match a T1-weighted brain. {NOT_T1}"),
-    "pet_fit": (0.55, 1.0, "The scan does not match a PET or SPECT scan of this head. Check it."),
+    "affine_fit": (0.4, 1.0, f"The scan does not match a T1-weighted brain. {NOT_T1}"),
+    "pet_fit": (0.72, 1.0, "The scan does not match a PET or SPECT scan of this head. Check it."),
     "coverage": (0.9, 1.0, "Part of the brain is outside the field of view. Replace the scan."),
     "contrast": (0.58, 1.0, f"White against grey matter is unlike T1 contrast. {NOT_T1}"),
     "uptake": (1.2, np.inf, "The brain does not stand out from its surroundings. Check the scan."),

@@ -22,7 +22,7 @@ LEGEND = (
 
 
 def write_qc(path: Path, results: Sequence[Registered]) -> None:
-    """Write the page, and beside it a CSV file of the same name, in the order given."""
+    """Write the page, and a CSV file of the same name."""
     table = pd.DataFrame([{"input": str(one.scan), "qc": one.qc, **one.scores} for one in results])
     write_table(
         path.with_suffix(".csv"), table.assign(notes=[" ".join(one.notes) for one in results])
