@@ -236,7 +236,8 @@ def _section(sentences: list[str], flagged: list[Finding], others: list[Finding]
     text = (
         "Each input, and whether it is blank, was tried alone as a predictor of the label, as were "
         "age, sex and site, on each person's last labelled row. The table has whatever was "
-        "flagged, the confounders and the strongest single inputs. "
+        "flagged, the confounders and the strongest single inputs. The AUC of site is "
+        "cross-validated, so chance can take it below 0.5. "
         + ("The verdict names the findings." if sentences else "Nothing was flagged.")
     )
     table = pd.DataFrame(

@@ -38,8 +38,6 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
-    "axes.formatter.useoffset": False,
-    "axes.formatter.limits": (-4, 5),
     "grid.color": "#eceff3",
     "legend.frameon": False,
     "lines.linewidth": 1.6,
@@ -82,6 +80,11 @@ def wrap(text: Any, width: float, lines: int = 2) -> str:
     return textwrap.fill(str(text), max(int(width / LETTER), 8), max_lines=lines, placeholder="…")
 
 
+def tick_text(value: float, _: int | None = None) -> str:
+    """Each tick with its own exponent, since a shared one would lie over the title."""
+    return re.sub(r"e\+?(-?)0?", r"e\1", f"{value:.6g}").replace("-", "−")
+
+
 def text_width(texts: Iterable[str]) -> float:
     return LETTER * max((len(line) for text in texts for line in text.split("\n")), default=0)
 
@@ -118,4 +121,5 @@ def colour_bar(beside: Axes, scale: ScalarMappable, label: str = "") -> None:
     width = beside.bbox.width / beside.figure.dpi
     strip = beside.inset_axes((1 + 0.1 / width, 0.05, 0.1 / width, 0.9))
     bar = beside.figure.colorbar(scale, cax=strip, label=label, ticks=MaxNLocator(4))
+    strip.yaxis.set_major_formatter(tick_text)
     bar.outline.set_visible(False)  # type: ignore[operator]

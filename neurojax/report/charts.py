@@ -18,6 +18,7 @@ from neurojax.report.canvas import (
     colour_bar,
     panel_grid,
     text_width,
+    tick_text,
     wrap,
 )
 from neurojax.report.colours import PALETTE, UNKNOWN, Colouring, as_text, colouring, levels, places
@@ -211,9 +212,12 @@ def _frame(ax: Axes, rows: pd.DataFrame, options: Options, ticks: int) -> None:
         if pd.api.types.is_numeric_dtype(column):
             whole = pd.api.types.is_integer_dtype(column)
             axis.set_major_locator(MaxNLocator(ticks + 1, steps=[1, 2, 5, 10], integer=whole))
+            axis.set_major_formatter(tick_text)
     if options.get("diagonal"):
         limits = (*ax.get_xlim(), *ax.get_ylim())
         span = min(limits), max(limits)
+        if span[0] > -0.06 and 0.3 < span[1] < 1.06:  # probabilities
+            span = -0.02, 1.02
         ax.plot(span, span, zorder=1.6, **GUIDE)
         ax.set(xlim=span, ylim=span)
 
@@ -237,7 +241,8 @@ def _bars(
     if options.get("reference") is not None:
         ax.axvline(options["reference"], **{**GUIDE, "color": INK})
     ax.set(ylim=(len(names) - 0.45, -0.55), xlabel=options["y"])
-    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_formatter(tick_text)
     ax.tick_params(axis="y", length=0)
     ax.grid(axis="x")
 

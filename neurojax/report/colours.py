@@ -15,9 +15,9 @@ from neurojax.report.canvas import LINE, colour_bar, text_width, wrap
 
 # Okabe and Ito's colours, less the yellow, which is lost on white paper.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222")
-MARKERS = "o^sD"
-DASHES = ("-", "--", "-.", ":")
-MOST_LEVELS = len(PALETTE) * len(MARKERS)
+MARKERS = "o^sDvPX"
+DASHES = ("-", "--", "-.", ":", (0, (7, 2)), (0, (4, 1, 1, 1, 1, 1)), (0, (2, 2)))
+MOST_LEVELS = 4 * len(PALETTE)
 
 
 class Style(NamedTuple):
@@ -121,7 +121,7 @@ def colouring(table: pd.DataFrame, column: str | None, kind: str) -> Colouring:
 def _style(n: int, count: int) -> Style:
     """Shape repeats what colour says, for grey print; past the palette it tells levels apart."""
     lap, place = divmod(n, len(PALETTE))
-    shape = lap if count > len(PALETTE) else n % len(MARKERS)
+    shape = lap if count > len(PALETTE) else n
     return Style(PALETTE[place], MARKERS[shape], DASHES[shape])
 
 

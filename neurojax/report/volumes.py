@@ -34,19 +34,19 @@ def draw_volumes(arrays: Mapping[str, np.ndarray], options: Mapping[str, Any]) -
     first = next(iter(volumes.values()))
     extent = first.shape * voxel_sizes(affine)
     cuts = planes(first.shape, extent)
-    shared = peak(volumes[signed[0]]) if signed else _centre(first)
+    shared = peak(volumes[signed[0]], background) if signed else _centre(first)
     windows = _windows({title: v for title, v in volumes.items() if title not in signed})
     span = sum(extent[PLANES[cut][0]] for cut in cuts), max(extent[PLANES[c][1]] for c in cuts)
     most = 2 if len(cuts) > 1 or len(volumes) == 4 else 3
-    columns = 1 if len(cuts) > 1 and len(volumes) <= 2 else min(len(volumes), most)
+    columns = 1 if len(cuts) > 1 and len(volumes) <= 3 else min(len(volumes), most)
     gap = 0.75 if signed else 0.15
-    width = min(PAGE_WIDTH / columns - gap, 6.6 if len(cuts) > 1 else 3.2, 3.4 * span[0] / span[1])
+    width = min(PAGE_WIDTH / columns - gap, 6.0 if len(cuts) > 1 else 3.2, 3.4 * span[0] / span[1])
     size = (width, width * span[1] / span[0])
     figure, axes = panel_grid(list(volumes), columns, size, left=0, below=0.3, right=gap, gap=gap)
     for ax, (title, volume) in zip(axes, volumes.items(), strict=True):
         layers, at = [(volume, windows.get(title))], shared
         if title in signed:
-            at, limit = peak(volume), float(np.abs(volume).max()) or 1.0
+            at, limit = peak(volume, background), float(np.abs(volume).max()) or 1.0
             scale = ScalarMappable(Normalize(-limit, limit), SIGNED)
             under = [] if background is None else [(background, _window(background, dim=True))]
             layers = [*under, (volume, scale)]
@@ -55,11 +55,11 @@ def draw_volumes(arrays: Mapping[str, np.ndarray], options: Mapping[str, Any]) -
         _panel(ax, layers, at, cuts, extent, affine)
         ax.set(xlim=(0, span[0]), ylim=(-span[1] / 2, span[1] / 2), xticks=[], yticks=[])
     flat = min(first.shape) == 1
-    caption = "L and R are the person's sides according to the scans' headers" + (
+    caption = "L and R are the person's sides, as the scans' headers give them" + (
         "; a picture file has no header, so check them." if flat else "."
     )
     if signed:
-        caption += " Each difference is cut through its peak, on its own symmetric scale."
+        caption += " Each difference is cut through its peak."
     yield Drawing(figure, caption=caption)
 
 
@@ -80,7 +80,11 @@ def planes(shape: tuple[int, ...], extent_mm: Float[np.ndarray, "3"]) -> list[in
     return [int(extent_mm.argmin())] if extent_mm.min() < THIN * extent_mm.max() else [1, 2, 0]
 
 
-def peak(volume: Volume) -> tuple[int, ...]:
+def peak(volume: Volume, background: Volume | None) -> tuple[int, ...]:
+    """The largest difference inside the anatomy: a cut through the air would show nothing."""
+    if background is not None:
+        low, high = _window(background).get_clim()
+        volume = volume * (background > low + 0.1 * (high - low))
     if not volume.any():
         return _centre(volume)
     return tuple(map(int, np.unravel_index(np.abs(volume).argmax(), volume.shape)))
@@ -136,4 +140,6 @@ def _panel(
         if layers[0][0].shape[cut] > 1:
             place = f"{'xyz'[cut]} = {round(world[cut])} mm"
             ax.text(left + width / 2, -0.03, place, va="top", **style)
+        if left:
+            ax.axvline(left, color="white", linewidth=1)
         left += width

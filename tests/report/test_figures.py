@@ -3,8 +3,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from neurojax.report.canvas import tick_text
 from neurojax.report.charts import draw_bars, draw_heatmap, draw_xy
-from neurojax.report.volumes import draw_volumes
+from neurojax.report.volumes import draw_volumes, peak
 
 
 def axes(drawings):
@@ -65,3 +66,13 @@ def test_bars_and_cells_stand_beside_their_names():
     (ax,) = axes(draw_heatmap(table, {"x": "by", "y": "name", "value": "n"}))
     assert ax.images[0].get_array().tolist() == [[1, None], [2, 3]]
     assert [label.get_text() for label in ax.get_yticklabels()] == ["b", "a"]
+
+
+def test_a_difference_is_cut_through_its_peak_in_the_head_and_not_in_the_air():
+    head, change = np.zeros((2, 10, 10, 10))
+    head[3:8, 3:8, 3:8], change[0, 0, 0], change[4, 5, 6] = 1, 9, -2
+    assert peak(change, head) == (4, 5, 6)
+
+
+def test_ticks_carry_their_own_exponent():
+    assert [tick_text(v) for v in (2.4e-5, -3e12, 0.1 + 0.2)] == ["2.4e−5", "−3e12", "0.3"]
