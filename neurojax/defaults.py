@@ -62,6 +62,37 @@ def base_config() -> ConfigDict:
     return config
 
 
+def with_detector(config: ConfigDict) -> ConfigDict:
+    """Adds what training a detector takes. docs/detection.md explains each key."""
+    config.detector = {
+        "voxel_mm": 2.0,
+        "width": 32,
+        "focal": 2.0,
+        "gamma": 2.0,
+        "ramp": 0.5,
+        "dice": 1.0,
+        "gain": 0.03,
+        "contrast": 0.1,
+        "noise": 0.05,
+    }
+    config.train.update(steps=3000, batch=8, warmup=150, validation=0.0, evaluate_every=100)
+    config.train.average = 0.995
+    return config
+
+
+def with_regions(config: ConfigDict) -> ConfigDict:
+    """Adds the keys of the methods that measure regions. docs/regions.md explains each."""
+    config.regions = {
+        "source": "atlas",
+        "detector": "",
+        "resample_mm": 0.0,
+        "bins": 32,
+        "combat": True,
+        "parts": 3,
+    }
+    return with_detector(config)
+
+
 def with_variants(
     config: ConfigDict, chosen: str, variants: Mapping[str, Mapping[str, Any]]
 ) -> ConfigDict:

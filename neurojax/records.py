@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -29,6 +29,7 @@ class Predictions:
     probabilities: Float[np.ndarray, "rows classes"]
     values: Mapping[str, Float[np.ndarray, " rows"]] = field(default_factory=dict)  # by column
     codes: Mapping[str, Float[np.ndarray, "rows width"]] = field(default_factory=dict)
+    details: Sequence[Any] = ()  # what no cell can hold, such as masks; for the task, never saved
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,7 @@ def brain_grid(voxel_mm: float) -> Grid:
 def render_t1(brain: Brain, scanner: Scanner, grid: Grid, rng: np.random.Generator) -> Volume:
     """A T1-weighted scan, zero outside the brain. `rng` draws what differs between rescans."""
     template = _template(grid)
-    inside, points = _warp(brain, grid, rng)
+    inside, points = warp(brain, grid, rng)
     density = _random_field(np.random.default_rng([brain.anatomy, 1]), grid, 14.0)[inside]
     cortex = np.clip((points[2] + 10) / 30, 0, 1)  # ageing spares the medial temporal lobes
     loss = DENSITY_SPREAD * density
@@ -107,7 +107,7 @@ def render_t1(brain: Brain, scanner: Scanner, grid: Grid, rng: np.random.Generat
 
 def render_dat(brain: Brain, scanner: Scanner, grid: Grid, rng: np.random.Generator) -> Volume:
     """A dopamine-transporter scan as SPECT sees it: a bright striatum, blurred and noisy."""
-    inside, points = _warp(brain, grid, rng)
+    inside, points = warp(brain, grid, rng)
     binding = 4.0 * np.random.default_rng([brain.anatomy, 2]).lognormal(sigma=0.2)
     binding *= np.exp(-0.006 * (brain.brain_age - REFERENCE_AGE))
     loss = brain.denervation * _side(brain, points) * _blobs(points, POSTERIOR_PUTAMEN)
@@ -128,7 +128,7 @@ def loss_map(grid: Grid, region: Blobs) -> Volume:
     return weights / weights.max()
 
 
-def _warp(brain: Brain, grid: Grid, rng: np.random.Generator) -> tuple[np.ndarray, Points]:
+def warp(brain: Brain, grid: Grid, rng: np.random.Generator) -> tuple[np.ndarray, Points]:
     """The voxels in or near the brain, and the point of the template that each one shows."""
     template, points = _template(grid), grid.points()
     inside = _at(template.near_brain, points, order=0).reshape(grid.shape)

@@ -54,7 +54,7 @@ def simulate_cohort(
     """
     folder = Path(folder)
     recipe: dict[str, Any] = {"people": people, "voxel_mm": voxel_mm, "disease": disease}
-    _check_recipe(**recipe, seed=seed)
+    check_recipe(**recipe, seed=seed)
     recipe["seed"] = seed
     if not _holds(folder, recipe):
         if folder.is_file() or any(folder.glob("*")):
@@ -117,7 +117,7 @@ def draw_visits(people: int, disease: Disease, rng: np.random.Generator) -> pd.D
     )
 
 
-def _check_recipe(people: int, voxel_mm: float, disease: str, seed: int) -> None:
+def check_recipe(people: int, voxel_mm: float, disease: str, seed: int) -> None:
     low, high = VOXEL_MM_RANGE
     if disease not in DISEASES:
         raise InputError(f"simulate.disease is {disease!r}; choose {' or '.join(DISEASES)}.")

@@ -39,9 +39,11 @@ def predict(
         _say_left_out(cohort)
         names = cohort.rows[[name for name in ("subject", "visit", "slice") if name in cohort.rows]]
         table = beside(names, saved.predict(cohort))
+        if "details" in table:
+            _write_outputs(saved, table.assign(input=cohort.rows["image"]), out.with_suffix(""))
     else:
         table = _score_scans(saved, expand_scans(inputs), site, out.with_suffix(""))
-    write_table(out, table)
+    write_table(out, table.drop(columns="details", errors="ignore"))
     flagged = table[table["qc"] != "ok"]
     for name, qc in zip(flagged.iloc[:20, 0], flagged["qc"], strict=False):
         print(f"{name}: {qc}", file=sys.stderr)
@@ -62,6 +64,8 @@ def _say_left_out(cohort: Cohort) -> None:
 def _score_scans(saved: SavedModel, paths: list[Path], site: str, folder: Path) -> pd.DataFrame:
     cohort = saved.read_scans(paths, site)
     table = beside(pd.DataFrame({"input": list(map(str, paths))}), saved.predict(cohort))
+    if "details" in table:
+        _write_outputs(saved, table, folder)
     if saved.model["inputs"]["scans"] and "set" in table:
         names, scored = output_names(paths), np.flatnonzero(_scored(table))
         for place in scored[:MOST_SHEETS]:
@@ -69,6 +73,14 @@ def _score_scans(saved: SavedModel, paths: list[Path], site: str, folder: Path) 
             write_sheet(saved, row, table.iloc[place], folder / names[paths[place]])
         print(f"Sheets for {min(len(scored), MOST_SHEETS)} of {len(paths)} scans are in {folder}/")
     return table
+
+
+def _write_outputs(saved: SavedModel, table: pd.DataFrame, folder: Path) -> None:
+    table = table[table["details"].notna()]
+    names = output_names(list(dict.fromkeys(map(Path, table["input"]))))
+    pictures = saved.task.write_outputs(table, names, folder)
+    write_page(folder / "detections.html", "Detections", pictures)
+    print(f"Label maps and boxes for {len(table)} scans are in {folder}/")
 
 
 def _forecast(

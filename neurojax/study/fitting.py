@@ -106,9 +106,11 @@ def _ask(method: ModuleType, members: Sequence[Model], asked: Cohort) -> Predict
         np.mean([one.probabilities for one in each], axis=0, dtype=float),
         {name: np.mean([one.values[name] for one in each], axis=0, dtype=float) for name in shared},
         each[0].codes,  # each member has a latent space of its own
+        each[0].details,
     )
 
 
 def _table(raw: Predictions, classes: Sequence[str]) -> pd.DataFrame:
     named = zip(classes, raw.probabilities.T, strict=True)
-    return pd.DataFrame({**{f"p_{name}": column for name, column in named}, **raw.values})
+    table = pd.DataFrame({**{f"p_{name}": column for name, column in named}, **raw.values})
+    return table.assign(details=pd.Series(raw.details, dtype=object)) if raw.details else table

@@ -201,7 +201,7 @@ def _evaluate(
     tables = results.tables()
     for place, (name, table) in enumerate(tables.items()):
         file = f"baselines/{prefix}{name}.csv" if place else f"{prefix}predictions.csv"
-        write_table(workdir / file, table)
+        write_table(workdir / file, table.drop(columns="details", errors="ignore"))
     evidence = task.evaluate(tables, cohort, targets_of(config), config.seed)
     write_json(workdir / f"{prefix}metrics.json", evidence.metrics)
     return evidence

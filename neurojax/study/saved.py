@@ -101,7 +101,8 @@ class SavedModel:
         if len(cohort):
             places = cohort.rows["place"].to_numpy()
             table = answer(self.model, questions(self.method, cohort))[0].set_axis(places)
-            for text, flagged in self._warnings(cohort).items():
+            judged = self.task.warnings(table) if hasattr(self.task, "warnings") else {}
+            for text, flagged in (self._warnings(cohort) | judged).items():
                 for place in places[flagged]:
                     remarks[place].append(text)
         qc = [

@@ -22,6 +22,9 @@ def write_sheet(saved: SavedModel, row: Cohort, prediction: pd.Series, prefix: P
     scans = saved.model["inputs"]["scans"]
     path = row.rows["image" if "image" in row.rows else "pet"].iloc[0]
     sections = [_summary(saved, prediction), _numbers(saved, prediction)]
+    if hasattr(saved.method, "sheet"):
+        asked = questions(saved.method, saved.ready(row))
+        sections += saved.method.sheet(saved.model, asked, prediction)
     result = None
     if scans["register"]:
         from neurojax.imaging.store import registered, registered_pet
