@@ -56,6 +56,10 @@ class Section:
     - `volumes`: `arrays` holds 3D volumes by title, on the grid of the 4 x 4 list `affine`.
       `signed` lists those that are differences, drawn over the volume that `background` names.
     - `picture`: `arrays` holds RGB pictures by caption, as uint8 [height, width, 3].
+    - `threshold`: a slider over the table's rows of `threshold` (from 0 up), `found` and
+      `false_alarms`, at a `prevalence`. `marks` names thresholds to jump to.
+    - `regions`: one square picture in `arrays`. Each row of the table lights up its one of
+      `boxes`: left, top, right and bottom, as shares of the picture.
 
     The option `private` marks a section that shows one person's data.
     """
@@ -64,8 +68,9 @@ class Section:
     title: str
     text: str = ""  # plain text; a blank line starts a paragraph
     kind: Literal[
-        "text", "table", "lines", "scatter", "bars", "heatmap", "flow", "volumes", "picture"
-    ] = "text"
+        "text", "table", "lines", "scatter", "bars", "heatmap", "flow", "volumes", "picture",
+        "threshold", "regions",
+    ] = "text"  # fmt: skip
     table: pd.DataFrame | None = None
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)

@@ -24,6 +24,7 @@ from neurojax.report.canvas import Drawing, house_style, to_svg
 from neurojax.report.charts import draw_bars, draw_heatmap, draw_xy
 from neurojax.report.flow import draw_flow
 from neurojax.report.volumes import draw_volumes
+from neurojax.report.widgets import page_script
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,11 @@ def _render(title: str, sections: Sequence[Section], plates: list[list[Plate]]) 
     ]
     template = environment.get_template("page.html")
     return template.render(
-        title=title, parts=parts, columns=tables.columns, png_address=png_address
+        title=title,
+        parts=parts,
+        columns=tables.columns,
+        png_address=png_address,
+        script=page_script(sections),
     )
 
 
