@@ -56,8 +56,7 @@ def open_sources(
         if layout.title and not name:
             sheet.say(f"The table is read as {layout.title}.")
         sheet.cells, sheet.missing_codes = layout.reshape(sheet.cells), layout.missing_codes
-        base = folders[0] if len(folders) == 1 else Path(sheet.file).parent
-        rows = read_roles(sheet, layout, columns, base)
+        rows = read_roles(sheet, layout, columns, [Path(sheet.file).parent, *folders])
         at = rows[sheet.key].to_numpy()
         files = sheet.file if sheet.files is None else sheet.files[at]
         return Table(sheet, layout, rows.assign(file=files, row=sheet.cells.index[at]))
@@ -80,7 +79,7 @@ def open_sources(
     if not sources.pooled:
         raise InputError("No table is named. Pass --config.data.table=FILE.")
     sources.joined.extend(interpret(_open(path, problems)) for path in _paths(join))
-    if not any("image" in table.rows for table in sources.tables):
+    if not any("image" in table.rows for table in sources.pooled):
         sources.folders.extend(folders)
     return sources
 
@@ -120,7 +119,7 @@ def _keep_cohorts_apart(rows: pd.DataFrame, problems: list[Problem]) -> pd.DataF
         problems.append(
             Problem(
                 "note",
-                f"The ids {some(shared)} are in more than one table, and each is taken as one person.",
+                f"The ids {some(shared)} are in several tables, and each is taken as one person.",
                 "If they are different people, give each table's ids a prefix.",
             )
         )

@@ -1,6 +1,5 @@
 """From a sheet's own columns to rows in the cohort's terms: who, when, what label, which scan."""
 
-import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -36,9 +35,9 @@ OTHER_NAMES = {
 
 
 def read_roles(
-    sheet: Sheet, preset: Preset, columns: Mapping[str, str], folder: Path
+    sheet: Sheet, preset: Preset, columns: Mapping[str, str], folders: Sequence[Path]
 ) -> pd.DataFrame:
-    """The sheet's rows, with a column for each role that it fills. Scans lie under `folder`."""
+    """The sheet's rows, with a column for each role that it fills. Scans lie in `folders`."""
     rows = pd.DataFrame({sheet.key: np.arange(len(sheet.cells)), "dropped": ""})
     for role in dict.fromkeys([*COLUMNS, *preset.columns]):
         candidates = [columns.get(role, ""), *preset.columns.get(role, ()), role]
@@ -47,7 +46,13 @@ def read_roles(
         column, option = _first_present(sheet, candidates)
         if column:
             sheet.roles[role] = column
-            rows = rows.assign(**_read_role(sheet, role, column, option, folder))
+            rows = rows.assign(**_read_role(sheet, role, column, option, folders))
+    for role in ("age", "entry_age", "sex", "site", "bmi"):  # baselines and strata would see it
+        if role in rows and sheet.roles[role] == sheet.roles.get("label"):
+            sheet.say(
+                f"It is the label, so it is not also the {role}.", column=sheet.roles.pop(role)
+            )
+            del rows[role]
     if "subject" not in rows:
         wanted = columns.get("subject") or "subject"
         raise InputError(f"{sheet.file}: " + " ".join(_absent("subject", wanted, sheet.names)))
@@ -95,7 +100,7 @@ def _first_present(sheet: Sheet, candidates: Sequence[str]) -> tuple[str, str]:
     return "", ""
 
 
-def _read_role(sheet: Sheet, role: str, column: str, option: str, folder: Path) -> dict:
+def _read_role(sheet: Sheet, role: str, column: str, option: str, folders: Sequence[Path]) -> dict:
     if role in NUMBERS:
         return {role: sheet.numbers(column, role=role)}
     if role == "subject":
@@ -106,13 +111,18 @@ def _read_role(sheet: Sheet, role: str, column: str, option: str, folder: Path) 
         return _read_time(sheet, column, option)
     text = sheet.text(column)
     if role in SCANS:
-        base = folder.absolute()
-        paths = (cell and os.path.join(base, cell.replace("\\", "/")) for cell in text)  # noqa: PTH118
-        return {role: pd.Series(list(paths), dtype=str)}
+        return {role: _read_paths(text.str.replace("\\", "/"), folders)}
     # A spreadsheet turns the code 1 into 1.0 and, in some countries, 0.5 into 0,5.
     text = text.str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
     text = text.str.replace(r"^(\d+),(\d+)$", r"\1.\2", regex=True)
     return {role: _read_sex(sheet, column, text, option) if role == "sex" else text}
+
+
+def _read_paths(text: pd.Series, folders: Sequence[Path]) -> pd.Series:
+    """Absolute paths. Relative ones start from the folder in which most of the first are found."""
+    first = text[text != ""].head(20)
+    base = max(folders, key=lambda folder: sum((folder / cell).exists() for cell in first))
+    return text.where((text == "") | text.str.startswith("/"), f"{base.resolve()}/" + text)
 
 
 def _read_time(sheet: Sheet, column: str, option: str) -> dict[str, np.ndarray]:

@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Bool
 
 from neurojax.cohort.measures import gather, sources
-from neurojax.cohort.names import nearest_name
+from neurojax.cohort.names import column_key, nearest_name
 from neurojax.cohort.sheet import Sheet
 from neurojax.defaults import COLUMNS
 from neurojax.errors import InputError
@@ -19,12 +19,22 @@ ORDERS = {
     ">=": operator.ge, "≥": operator.ge, "<=": operator.le, "≤": operator.le, ">": operator.gt,
     "<": operator.lt,
 }  # fmt: skip
+IDENTIFYING = ("subject", "image", "pet", "segmentation", "image_id", "PTID")
 CONDITION = re.compile(r"([^<>=!≥≤]+?)\s*(>=|<=|==|!=|[<>=≥≤])\s*([^<>=≥≤]*)")
 
 
 def conditions(where: str) -> list[str]:
     """The conditions of a filter, all of which a row must meet."""
     return [part.strip() for part in re.split(r",| (?:and|AND|&&?) ", where) if part.strip()]
+
+
+def describe(condition: str, sheets: Sequence[Sheet]) -> str:
+    """The reason for leaving rows out, as the cohort's flow gives it. That never names a person."""
+    name = re.split("[<>=!≥≤]", condition)[0].strip(" `'\"")
+    private = {*IDENTIFYING, *(s.roles.get(role, "") for s in sheets for role in IDENTIFYING)}
+    if column_key(name) in map(column_key, private):
+        return "Left out by id"
+    return f"Fails the filter {condition}"
 
 
 def meets(condition: str, rows: pd.DataFrame, sheets: Sequence[Sheet]) -> Bool[np.ndarray, " rows"]:
@@ -37,11 +47,10 @@ def meets(condition: str, rows: pd.DataFrame, sheets: Sequence[Sheet]) -> Bool[n
     name, sign, value = parts[1].strip("`'\""), parts[2], parts[3]
     role = name.lower() if name.lower() in (*COLUMNS, "date") and name.lower() in rows else ""
     if not role and not any(sheet.find(name) for sheet in sheets):
-        near = nearest_name([name], [*COLUMNS, *(c for sheet in sheets for c in sheet.names)])
-        raise InputError(
-            f"{sheets[0].file}: There is no column {name!r}{near and f'; the nearest is {near!r}'}. "
-            "Correct --config.data.where."
-        )
+        near = nearest_name([name], [c for sheet in sheets for c in sheet.names])
+        message = f"There is no column {name!r}{near and f'; the nearest is {near!r}'}."
+        sheets[0].say(message, "Correct --config.data.where.", "error")
+        return np.ones(len(rows), bool)
     wanted = pd.Series([choice.strip().strip("'\"") for choice in value.split("|")], dtype=str)
     numbers = to_numbers(wanted, ".").values
     if sign not in ORDERS:

@@ -61,7 +61,7 @@ def bids_scans(root: str | Path) -> list[Path]:
 
 
 def find_scans(folder: Path, rows: pd.DataFrame | None = None) -> pd.DataFrame:
-    """A folder's scans, best first. Outside a known layout, paths must name the people in `rows`."""
+    """A folder's scans, best first. Outside a known layout, paths name the people in `rows`."""
     if not folder.is_dir():
         raise InputError(f"{folder}: There is no such folder. Check --config.data.images.")
     paths = list(_walk(folder))
@@ -85,7 +85,12 @@ def attach_scans(rows: pd.DataFrame, scans: pd.DataFrame, problems: list[Problem
             rows = _by_visit(rows, scans[scans["kind"] == kind], kind)
     used = pd.concat([rows[kind] for kind in ("image", "pet") if kind in rows])
     spare = scans["path"][~scans["path"].isin(used)]
-    reason = f"No visit within {NEAREST_DAYS} days is left for this scan, so it is not used."
+    if len(spare) == len(scans):
+        raise InputError(
+            f"None of the {len(scans):,} scans, such as {spare.iloc[0]}, matches a row by its id "
+            "and its visit or date. Add a column `image` with each scan's path."
+        )
+    reason = f"Not used: its visit has another scan, or no visit is within {NEAREST_DAYS} days."
     problems += [Problem("note", reason, file=path) for path in spare[:LISTED]]
     if len(spare) > LISTED:
         problems.append(Problem("note", f"{len(spare) - LISTED:,} more scans are not used."))
@@ -140,7 +145,7 @@ def _frame(scans: list[dict[str, str]]) -> pd.DataFrame:
 
 
 def _named_after(rows: pd.DataFrame, paths: list[str], folder: Path) -> pd.DataFrame:
-    """Scans whose name, or a folder above, starts with a person's id, and may hold a visit's code."""
+    """Scans whose name or folder starts with a person's id. The rest may hold a visit's code."""
     people = dict(zip(person_keys(rows["subject"]), rows["subject"], strict=True))
     people |= {subject: subject for subject in rows["subject"]}
     visits = set(visit_keys(rows["visit"])) if "visit" in rows else set()

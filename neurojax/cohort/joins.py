@@ -90,19 +90,31 @@ def _nearest(ours: pd.DataFrame, theirs: pd.DataFrame, clock: str) -> pd.DataFra
 def pair_rows(
     left: pd.DataFrame, right: pd.DataFrame, mutual: bool = True
 ) -> tuple[Int[np.ndarray, " pairs"], Int[np.ndarray, " pairs"]]:
-    """Positions in `left`, and their partners in `right` or -1. A person's row meets every visit."""
-    if has_visits(left) and has_visits(right):
-        return np.arange(len(left)), match_visits(left, right, mutual)
+    """Positions in `left`, and their partners in `right` or -1.
+
+    Visits are matched. A row that stands for a whole person meets each of that person's visits.
+    """
     ours, theirs = link_keys(left, right)
-    theirs = theirs if has_visits(right) else theirs.drop_duplicates("person")
-    pairs = ours.merge(theirs, "left", "person", suffixes=("", "_theirs"))
-    return pairs["at"].to_numpy(), np.array(pairs["at_theirs"].fillna(-1), int)
+    if not has_visits(right):
+        theirs = theirs.drop_duplicates("person")
+        whole = np.ones(len(left), bool)
+    else:
+        undated = ~np.any([known(left, column) for column in WHEN], axis=0)
+        single = theirs["person"].drop_duplicates(keep=False)
+        whole = undated & (~ours["person"].duplicated(keep=False) | ours["person"].isin(single))
+    pairs = ours[whole].merge(theirs, "left", "person", suffixes=("", "_theirs"))
+    at, partners = pairs["at"].to_numpy(), np.array(pairs["at_theirs"].fillna(-1), int)
+    if not whole.all():
+        visits = np.flatnonzero(~whole)
+        at, partners = np.r_[at, visits], np.r_[partners, match_visits(left, right, mutual)[visits]]
+    order = np.argsort(at, kind="stable")
+    return at[order], partners[order]
 
 
 def combine(
     left: pd.DataFrame, right: pd.DataFrame, ours: np.ndarray, theirs: np.ndarray
 ) -> pd.DataFrame:
-    """Paired rows side by side. Where both have a value, a visit's beats a person's, then left's."""
+    """Paired rows side by side. A visit's value beats a person's; otherwise the left one wins."""
     finer = has_visits(right) and not has_visits(left)
     if has_visits(left) != has_visits(right):  # one age for all of a person's visits is the first
         left, right = (
@@ -139,6 +151,13 @@ def join_table(
         values = twins.assign(**{f"{name} ": sheet.numbers(name, at) for name in used})
         other = other.drop(twins.index[surplus_rows(values, list(identity), sheet.problems)])
     ours, theirs = pair_rows(rows, other, mutual="image_id" not in rows)
+    _report_join(rows, sheet, other, ours, theirs)
+    return combine(rows, other, ours, theirs)
+
+
+def _report_join(
+    rows: pd.DataFrame, sheet: Sheet, other: pd.DataFrame, ours: np.ndarray, theirs: np.ndarray
+) -> None:
     if (theirs < 0).all():
         sheet.say(
             f"No row matches the cohort. Its ids are like {some(other['subject'].tolist()[:2])}, "
@@ -148,7 +167,14 @@ def join_table(
         )
     elif lonely := np.count_nonzero(theirs < 0):
         sheet.say(f"{lonely:,} of the cohort's {len(theirs):,} rows have no match here.")
-    joined = combine(rows, other, ours, theirs)
+    for side, at in ((rows, ours), (other, theirs[theirs >= 0])):
+        spread = known(side, "image").to_numpy()[at] & pd.Index(at).duplicated()
+        if spread.any() and not has_visits(side):
+            sheet.say(
+                "The join would give one scan to several visits.",
+                "Add a column `visit` or `time` to the table of scans.",
+                "error",
+            )
     for role in ("label", "sex"):
         if role in rows and role in other:
             ours_said = rows[role].to_numpy(object)[ours]
@@ -158,7 +184,6 @@ def join_table(
             ):
                 winner = "this one" if has_visits(other) > has_visits(rows) else "the earlier one"
                 sheet.say(f"The tables disagree on {role} in {differ:,} rows; {winner} is used.")
-    return joined
 
 
 def surplus_rows(

@@ -21,8 +21,9 @@ MCI = ("emci", "smci", "mci", "lmci", "pmci")
 DEMENTIA = ("ad", "alzheimer", "alzheimers", "alzheimersdisease", "dementia", "demented")
 BY_SEVERITY = (
     "smc", "scd", "swedd", "prodromal", *MCI, "converted", "futuredementia", "verymild",
-    "verymilddemented", "mild", "milddemented", "moderate", "moderatedemented", "severe", "impaired",
-    *DEMENTIA, "pd", "parkinson", "parkinsons", "parkinsonsdisease", "patient", "case",
+    "verymilddemented", "mild", "milddemented", "moderate", "moderatedemented", "severe",
+    "impaired", *DEMENTIA, "pd", "parkinson", "parkinsons", "parkinsonsdisease", "patient",
+    "case",
 )  # fmt: skip
 STABLE, CONVERTING = "sMCI", "pMCI"
 MAX_CLASSES = 50
@@ -115,7 +116,7 @@ def label_problems(cohort: Cohort) -> list[Problem]:
     elif len(present) == 1:
         message, remedy = f"Every label is {present[0]!r}.", "A study needs two classes or more."
     elif len(present) > MAX_CLASSES:
-        message = f"There are {len(present):,} labels, such as {some(present, 2)}; the limit is {MAX_CLASSES}."
+        message = f"There are {len(present):,} labels, and the limit is {MAX_CLASSES}."
         remedy = "Name the column of diagnoses with --config.data.columns.label."
     else:
         return []

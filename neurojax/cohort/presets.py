@@ -72,6 +72,8 @@ def _split_sessions(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _adni(sheet: Sheet, rows: pd.DataFrame) -> pd.DataFrame:
     rows["subject"] = rows["subject"].str.replace(ADNI_ID, r"\1", regex=True)
+    if "entry_age" in rows and rows.groupby("subject")["entry_age"].nunique().max() > 1:
+        rows["age"] = rows.get("age", rows.pop("entry_age"))  # someone has worked it out already
     if _comes_from(sheet, "label", "DX", "DXCHANGE"):
         now = _recode(rows["label"].str.replace("(?i)^.* to ", "", regex=True), ADNI_STATES)
         if change := sheet.find("DXCHANGE"):
@@ -181,7 +183,8 @@ ADNI = Preset(
     "ADNI",
     (("RID", "VISCODE"), ("RID", "VISCODE2"), ("RID", "EXAMDATE"), ("RID", "PTID")),
     {
-        "subject": ("RID", "PTID"), "visit": ("VISCODE2", "VISCODE"), "time": ("EXAMDATE", "Years_bl"),
+        "subject": ("RID", "PTID"), "visit": ("VISCODE2", "VISCODE"),
+        "time": ("EXAMDATE", "Years_bl"),
         "label": ("DX", "DXCHANGE"), "age": ("none",), "entry_age": ("AGE",),
         "since_entry": ("Years_bl",), "sex": ("PTGENDER:1=M,2=F",), "site": ("SITE", "SITEID"),
     },
@@ -231,7 +234,10 @@ PRESETS = {
     "oasis2": Preset(
         "OASIS-2",
         (("Subject ID", "MRI ID"),),
-        {**OASIS_COLUMNS, "subject": ("Subject ID",), "visit": ("MRI ID",), "time": ("MR Delay:days",)},
+        {
+            **OASIS_COLUMNS, "subject": ("Subject ID",), "visit": ("MRI ID",),
+            "time": ("MR Delay:days",),
+        },
         barred="Group$",
         adapt=partial(_oasis, "AD"),
     ),
@@ -250,9 +256,9 @@ PRESETS = {
         "UK Biobank",
         (("eid",), ("f.eid",), ("participant.eid",)),
         {
-            "subject": ("eid", "f.eid", "participant.eid"), "visit": ("instance",), "time": ("53:dmy",),
-            "label": ("42018", "42020"), "age": ("21003",), "sex": ("31:0=F,1=M",), "site": ("54",),
-            "bmi": ("21001",),
+            "subject": ("eid", "f.eid", "participant.eid"), "visit": ("instance",),
+            "time": ("53:dmy",), "label": ("42018", "42020"), "age": ("21003",),
+            "sex": ("31:0=F,1=M",), "site": ("54",), "bmi": ("21001",),
         },
         family="UKB",
         barred="420(1[89]|2[0-5])$",

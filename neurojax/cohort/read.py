@@ -1,9 +1,9 @@
 """Read a cohort as it comes, recording every problem and every exclusion on the way."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pandas as pd
 from neurojax.cohort.assemble import Sources, assemble, open_sources
 from neurojax.cohort.cohort import Cohort, FlowStep
 from neurojax.cohort.columns import SCANS, report_absent
-from neurojax.cohort.filters import conditions, meets
+from neurojax.cohort.filters import conditions, describe, meets
 from neurojax.cohort.joins import known, surplus_rows
 from neurojax.cohort.labels import CONVERTING, STABLE, conversion, merge_labels, order_classes
 from neurojax.cohort.measures import choose_features, read_measures, split_list
@@ -63,7 +63,7 @@ def read_cohort(
         cohort = cohort.exclude(cohort.rows["dropped"].to_numpy() == reason, reason)
     history = cohort.rows
     for condition in conditions(where):
-        cohort = cohort.exclude(~meets(condition, cohort.rows, sheets), f"Not {condition}")
+        cohort = cohort.exclude(~meets(condition, cohort.rows, sheets), describe(condition, sheets))
     cohort = _with_scans(cohort, problems)
     if conversion_years > 0:
         cohort = _converters(cohort, history, conversion_years)
@@ -112,7 +112,7 @@ def _with_scans(cohort: Cohort, problems: list[Problem]) -> Cohort:
         return replace(cohort, rows=rows.drop(columns=list(SCANS), errors="ignore"))
     lost = np.zeros(len(rows), bool)
     for kind in filter(rows.__contains__, SCANS):
-        absent = np.array([bool(path) and not os.path.exists(path) for path in rows[kind]])  # noqa: PTH110
+        absent = np.array([bool(path) and not Path(path).exists() for path in rows[kind]])
         lost |= absent
         for path, file, row in rows.loc[absent, [kind, "file", "row"]].to_numpy()[:LISTED]:
             problems.append(Problem("excluded", f"{path} is missing.", "", file, row, kind))
@@ -142,7 +142,7 @@ def _of_classes(cohort: Cohort, sheet: Sheet) -> Cohort:
     names = sorted(labels[other].unique())
     if names:
         sheet.say(
-            f"{other.sum():,} rows are labelled {some(names)}, and not {some(list(cohort.classes))}.",
+            f"{other.sum():,} rows are labelled {some(names)}, which the classes leave out.",
             "To keep them, use --config.data.merge=OLD=NEW.",
             "excluded",
         )

@@ -11,7 +11,7 @@ SCAN_IDS = ("image", "image_id", "pet")
 
 
 def place_in_time(rows: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
-    """Rows in order of person and time, with `time` in years, the `age` then, and `date` as text."""
+    """Rows by person and time, with `time` in years, the `age` then, and `date` as text."""
     people, nowhere = rows["subject"], pd.Series(np.nan, rows.index)
     days, stated = rows.get("date", nowhere), rows.get("time", nowhere)
     nominal = nominal_years(rows["visit"])
@@ -72,7 +72,7 @@ def name_visits(rows: pd.DataFrame, sheet: Sheet) -> pd.Series:
     """Visit names with which (subject, visit, slice) identifies a row."""
     visits, slices = rows["visit"], ["slice"] * ("slice" in rows)
     several = rows.duplicated(["subject", *slices], keep=False) & (visits == "")
-    when = rows["time"].map("{:g}".format, na_action="ignore").fillna("").astype(str)
+    when = rows["time"].where(several).map("{:.8g}".format).replace("nan", "").astype(str)
     if "date" in rows:
         when = rows["date"].where(known(rows, "date"), when)
     visits = visits.mask(several, when)
@@ -80,8 +80,8 @@ def name_visits(rows: pd.DataFrame, sheet: Sheet) -> pd.Series:
     number = visits.groupby(keys, dropna=False).cumcount() + 1
     if (number > 1).any():
         sheet.say(
-            f"{some(rows['subject'][number > 1].unique().tolist())} have several rows that no visit "
-            "or time tells apart. They are kept as repeats, and numbered."
+            f"{some(rows['subject'][number > 1].unique().tolist())} have several rows that no "
+            "visit or time tells apart. They are kept as repeats, and numbered."
         )
     numbered = (visits + "#").mask(visits == "", "") + number.astype(str)
     return visits.mask((number > 1) | (several & (visits == "")), numbered)
