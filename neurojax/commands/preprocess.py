@@ -22,6 +22,10 @@ from neurojax.io.tables import write_table
 from neurojax.report.qc import write_qc
 
 NO_ATLAS = "none"
+VOLUMES = (
+    "mask", "brain", "labels", "mni", "grey_mni", "tissues_mni", "warp", "inverse_warp", "pet",
+    "pet_mni",
+)  # fmt: skip
 
 
 def preprocess(
@@ -33,6 +37,11 @@ def preprocess(
         raise InputError(f"{out}: --out must name a folder.")
     regions = {} if atlas == NO_ATLAS else load_atlas(atlas).names
     names, pets = output_names(paths), _pet_files(pet, paths)
+
+    written = {out.resolve() / f"{name}_{end}.nii.gz" for name in names.values() for end in VOLUMES}
+    for file in [*paths, *filter(None, pets.values())]:
+        if Path(file).resolve() in written:
+            raise InputError(f"{file}: A result would overwrite it. Give --out another folder.")
 
     def process(path: Path) -> list[Registered]:
         results = [t1 := registered(path)]

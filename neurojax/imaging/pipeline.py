@@ -110,7 +110,7 @@ def process_pet(pet: Scan, t1: tuple[Scan, Transforms] | None = None) -> Outcome
     inside = aligned[brain].mean()
     scores = {
         "pet_fit": fit,
-        "coverage": _coverage(pet, transforms.to_scan),
+        "pet_coverage": _coverage(pet, transforms.to_scan),
         "uptake": inside / max(aligned[around].mean(), abs(inside) / 100, 1e-30),
     }
     return _judged(pet, scores, transforms, {"pet": aligned * brain})

@@ -15,11 +15,13 @@ from neurojax.io.scans import Scan
 OK = "ok"
 SHORTEST_VIEW_MM, LARGEST_VOXEL_MM = 80.0, 8.0
 NOT_T1 = "Give a T1-weighted scan of the head whose header has the right orientation."
+CUT_OFF = "Part of the brain is outside the field of view. Replace the scan."
 # score: (lowest, highest, what a value outside means), in the order in which they are judged
 LIMITS = {
     "affine_fit": (0.4, 1.0, f"The scan does not match a T1-weighted brain. {NOT_T1}"),
     "pet_fit": (0.72, 1.0, "The scan does not match a PET or SPECT scan of this head. Check it."),
-    "coverage": (0.9, 1.0, "Part of the brain is outside the field of view. Replace the scan."),
+    "coverage": (0.97, 1.0, CUT_OFF),
+    "pet_coverage": (0.9, 1.0, CUT_OFF),  # a short camera often clips the cerebellum
     "contrast": (0.58, 1.0, f"White against grey matter is unlike T1 contrast. {NOT_T1}"),
     "uptake": (1.2, np.inf, "The brain does not stand out from its surroundings. Check the scan."),
     "fit": (0.6, 1.0, "The registration failed. Look for motion, artefacts or a large lesion."),
