@@ -39,7 +39,7 @@ def preprocess(
     names, pets = output_names(paths), _pet_files(pet, paths)
 
     written = {out.resolve() / f"{name}_{end}.nii.gz" for name in names.values() for end in VOLUMES}
-    for file in [*paths, *filter(None, pets.values())]:
+    for file in [*map(str, paths), *pets.values()]:
         if Path(file).resolve() in written:
             raise InputError(f"{file}: A result would overwrite it. Give --out another folder.")
 
@@ -90,7 +90,7 @@ def _write_t1(result: Registered, prefix: str, atlas: str) -> None:
     fitted = native.transforms
     _write_matrix(f"{prefix}affine.txt", fitted.to_scan)
     for name, field in (("warp", fitted.forward), ("inverse_warp", fitted.inverse)):
-        write_scan(f"{prefix}{name}.nii.gz", np.moveaxis(field, 0, -1), grid_affine(warp.FIELD_MM))
+        write_scan(f"{prefix}{name}.nii.gz", np.stack(list(field), -1), grid_affine(warp.FIELD_MM))
 
 
 def _write_pet(result: Registered, t1: Registered, prefix: str) -> None:

@@ -84,9 +84,9 @@ def process_t1(scan: Scan) -> Outcome:
         "brain_ml": size * _cavity_ml(scan, to_scan, coarse),
         "grey_ml": grey.sum() * MM**3 / 1000,
     }
-    inverses = (np.asarray(warp.invert(each)) for each in (forward, coarse))
+    inverse, outline = (np.asarray(warp.invert(each)) for each in (forward, coarse))
     transforms = Transforms(
-        to_scan, forward, *inverses, log_bias + np.log(white), np.append(means, spread)
+        to_scan, forward, inverse, outline, log_bias + np.log(white), np.append(means, spread)
     )
     return _judged(scan, scores, transforms, {"image": image, "grey": grey})
 
@@ -123,8 +123,8 @@ def _linear(to_scan: Matrix) -> Transforms:
 def _cavity_ml(scan: Scan, to_scan: Matrix, coarse: warp.Field) -> float:
     """The mask's volume before the affine map, less whatever skull stripping has set to zero."""
     mm = warp.FIELD_MM
-    present = pull(Scan(np.float32(scan.data != 0), scan.affine), to_scan, coarse, mm)
-    cavity = separable(np.float32(icbm.cavity() > 0.5), icbm.between(2.0, mm))
+    present = pull(Scan((scan.data != 0).astype(np.float32), scan.affine), to_scan, coarse, mm)
+    cavity = separable((icbm.cavity() > 0.5).astype(np.float32), icbm.between(2.0, mm))
     return float(np.sum(warp.jacobian(coarse) * np.minimum(cavity, present)) * mm**3 / 1000)
 
 

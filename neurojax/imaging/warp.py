@@ -78,7 +78,7 @@ def _deform(
         value, pull = jax.value_and_grad(score)(warped)
         force = [separable(pull * slope, filters["fluid"]) for slope in jnp.gradient(warped)]
         # Steps of even length: faint edges move as far as strong ones, and none far enough to fold.
-        power = sum(part**2 for part in force)
+        power = force[0] ** 2 + force[1] ** 2 + force[2] ** 2
         size = jnp.sqrt(separable(power, filters["spread"]) + 2 * jnp.mean(power) + 1e-30)
         velocity = [0.5 * (v + stride * f / size) for v, f in zip(velocity, force, strict=True)]
         composed = zip(velocity, _after(field, velocity), strict=True)
