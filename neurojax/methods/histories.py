@@ -80,7 +80,8 @@ def examples(scales: Model, train: Cohort, window: int, ahead: int) -> Arrays:
 def read(scales: Model, questions: Cohort) -> Past:
     """The questions' histories, with the measures in the order that the model was fitted on."""
     if list(questions.measures) != scales["measures"]:
-        questions = replace(questions, measures=questions.measures[scales["measures"]])
+        measures = questions.measures.reindex(columns=scales["measures"])  # no scan, no codes
+        questions = replace(questions, measures=measures)
     return unpack(questions)
 
 

@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax.traverse_util import flatten_dict
 from jaxtyping import Array, Float
 
 from neurojax.objectives.forecast import HAZARD_EDGES
+
+GAIN = 2.5  # one event a person says less than their scores do, so its weights are shrunk less
 
 Batch = Mapping[str, Array]
 """One row a history: `visits [rows, window, features]`, `present [rows, window]`, `summary`,
@@ -76,11 +79,14 @@ class Head(nn.Module):
             loud = nn.initializers.normal(0.1)
             out += nn.Dense(outputs, use_bias=False, kernel_init=loud, name="noise")(z)[:, :, None]
         out += _silent(outputs, "readout")(nn.relu(hidden))
-        log_rate = _silent(1, "rate")(pooled) + _silent(1, "rate_by_class")(state)
+        rates = _silent(classes + 1, "rate")(pooled)
         if self.shortcut:
-            linear = _silent(2 * outputs + 1, "shortcut", bias=False)(batch["summary"])[:, None]
-            out += (linear[..., :outputs] + linear[..., outputs:-1] * time[..., :1] / 2)[None]
-            log_rate += linear[:, 0, -1:]
+            linear = _silent(2 * outputs + classes + 1, "shortcut", bias=False)(batch["summary"])
+            level, slope, more = jnp.split(linear, [outputs, 2 * outputs], axis=-1)
+            out += (level[:, None] + slope[:, None] * time[..., :1] / 2)[None]
+            rates += GAIN * more
+        # Each class has its own rate of conversion.
+        log_rate = jnp.sum(rates * state, axis=-1, keepdims=True)
         logits, change, log_scale = jnp.split(out, [classes, classes + scores], axis=-1)
         stay = 3 * state[:, :classes] + 3 * _silent(classes, "transitions")(state)
         spread = batch["spread"][None, :, None]
@@ -103,9 +109,11 @@ def _bounded(x: Array, limit: float) -> Array:
 def squared_weights(params: Mapping[str, Any]) -> tuple[Float[Array, ""], Float[Array, ""]]:
     """Sums of squares of a forecaster's encoder, and of the head's weights on what it encodes.
 
-    Biases, the latent flow and the effects of time and class are few, and are left free.
+    Biases, the latent flow and the effects of time and class are few, and are left free. So are
+    attention's queries and keys, which any shrinkage flattens to an even average.
     """
-    encoder = {name: own for name, own in params.items() if name not in ("head", "latent")}
+    free = {"head", "latent", "query", "key"}
+    encoder = [x for path, x in flatten_dict(dict(params)).items() if free.isdisjoint(path)]
     head = [params["head"].get(name) for name in ("readout", "rate", "shortcut")]
 
     def total(tree: Any) -> Array:

@@ -39,8 +39,10 @@ class Block(nn.Module):
     def __call__(self, tokens: Tokens, present: Present) -> Tokens:
         width = tokens.shape[-1]
         if self.heads:
-            projected = nn.Dense(3 * width, name="qkv")(nn.LayerNorm(name="before")(tokens))
-            queries, keys, values = jnp.split(projected, 3, axis=-1)
+            normed = nn.LayerNorm(name="before")(tokens)
+            queries, keys, values = (
+                nn.Dense(width, name=n)(normed) for n in ("query", "key", "value")
+            )
             mixed, _ = attend(queries, keys, values, present, self.heads)
             tokens += nn.Dense(width, name="mix")(mixed)
         hidden = nn.Dense(2 * width, name="up")(nn.LayerNorm(name="between")(tokens))
@@ -77,7 +79,9 @@ class NeuralProcess(Forecaster):
         attended, attention = pooled[:, None] if self.deterministic else None, None
         if self.deterministic and self.heads:
             queries = nn.Dense(self.width, name="query")(time) + pooled[:, None]
-            keys = nn.Dense(self.width, use_bias=False, name="key")(tokens)
+            # Keys see each visit as it was given, so that its time is never lost to shrinkage.
+            described = jnp.concatenate([tokens, batch["visits"]], axis=-1)
+            keys = nn.Dense(self.width, use_bias=False, name="key")(described)
             attended, attention = attend(queries, keys, tokens, present, self.heads)
 
         z, kl = None, jnp.zeros(len(present))

@@ -24,10 +24,11 @@ __all__ = [
     "questions", "simulate",
 ]  # fmt: skip
 
+NEEDS_SCANS = False  # most visits have none
 BUILT_IN = ("age", "time")
 RESERVED = (
     "subject", "visit", "label", "fold", "repeat", "horizon", "history", "last_label",
-    "free_until", "converted_by", "unsupported",
+    "free_until", "converted_by", "unsupported", "qc",
 )  # fmt: skip
 LONGEST_FOLLOW_UP = 100  # years
 
@@ -61,7 +62,7 @@ def prepare(cohort: Cohort) -> Cohort:
         problems.append(Problem("excluded", message, remedy, str(place.file), place.row))
     measures = cohort.measures.drop(columns=list(BUILT_IN), errors="ignore")
     cohort = replace(cohort, measures=measures, problems=tuple(problems))
-    return cohort.exclude(untimed.to_numpy(), "With a time")
+    return cohort.exclude(untimed.to_numpy(), "No time")
 
 
 def questions(cohort: Cohort, reads: Sequence[str] = ()) -> Cohort:

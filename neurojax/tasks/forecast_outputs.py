@@ -122,8 +122,8 @@ def _caption(person: pd.Series) -> str:
     ]
     if risks:
         said.append(f"Risk of converting to a later class: {', '.join(risks)}.")
-    if "horizon" in unsupported:
-        said.append("Too few training people had visits this far apart to support this horizon.")
+    if person.get("qc", "ok") != "ok":
+        said.append(person["qc"])
     said.append("Dots were observed. Lines are forecasts, and bands their intervals.")
     return " ".join(said)
 

@@ -13,6 +13,7 @@ from neurojax.tasks.task import Targets
 
 ENDINGS = ("predicted", "lower", "upper", "lower50", "upper50")
 RISKS = {1: "risk_1y", 2: "risk_2y", 3: "risk_3y", 5: "risk_5y"}
+UNSUPPORTED = "Too few training people had visits this far apart to support this horizon."
 NEARBY = 1.25  # two visits support a horizon that is within this factor of their gap
 SUPPORT_PEOPLE, SUPPORT_SHARE = 5, 0.05
 SUPPORT_YEARS = np.geomspace(1 / 64, 64, 193)
@@ -45,8 +46,8 @@ def calibrate(held_out: pd.DataFrame, classes: Sequence[str], targets: Targets) 
 
 
 def decide(rule: Model, predictions: pd.DataFrame) -> pd.DataFrame:
-    """Apply the rule. `unsupported` names the horizons, of this row's and its risks', at which
-    too few training people were seen for the forecast to be more than the model's assumption."""
+    """Apply the rule. `qc` flags a horizon that the training visits do not support, and
+    `unsupported` names the risks of which the same is true."""
     raw = probabilities(predictions, rule["classes"])
     certain = raw.max(axis=1, keepdims=True) == 1  # carry-forward states no probability
     calibrated = np.where(certain, raw, calibration.apply_calibration(rule["calibration"], raw))
@@ -57,8 +58,8 @@ def decide(rule: Model, predictions: pd.DataFrame) -> pd.DataFrame:
     risks = [name for years, name in RISKS.items() if not is_supported(rule["supported"], years)]
     if "horizon" in predictions:
         fine = is_supported(rule["supported"], predictions["horizon"].to_numpy(float))
-        columns["unsupported"] = np.where(fine, " ".join(risks), " ".join(["horizon", *risks]))
-    changed = pd.DataFrame(columns, predictions.index)
+        columns["qc"] = np.where(fine, "ok", UNSUPPORTED)
+    changed = pd.DataFrame(columns, predictions.index).assign(unsupported=" ".join(risks))
     kept = predictions.drop(columns=list(changed), errors="ignore")
     return pd.concat([kept, changed], axis=1)[list(dict.fromkeys([*predictions, *changed]))]
 

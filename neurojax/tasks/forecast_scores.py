@@ -21,6 +21,7 @@ STRATA = {
     "history": {"1": 1, "2": 2, "3-4": 4, "5 or more": np.inf},
 }
 COURSES = ("stable", "converted", "reverted")
+FEWEST_CASES = 5  # on each side of the AUC of a risk or a subgroup
 MOST_SCORES = 24  # scored in the report; predictions.csv has them all
 
 
@@ -88,11 +89,7 @@ def _metrics(
     (before, now), p = classes_of(table, classes), probabilities(table, classes)
     known, exposed, final = now >= 0, at_risk(table, classes), len(classes) - 1
     everyone, called = np.ones(len(table), bool), p.argmax(axis=1)
-    errors = {
-        name: (table[f"{name}_predicted"] - table[name]).abs().to_numpy(float)
-        for name in scores
-        if f"{name}_predicted" in table
-    }
+    scores = [name for name in scores if f"{name}_predicted" in table]
 
     def area(rows: m.Flags) -> m.Score:
         return m.auc(now[rows] == final, p[rows, final])
@@ -105,15 +102,18 @@ def _metrics(
         yield f"auc_conversion[from={classes[k]}]", rows, m.auc(now[rows] > k, worse)
     yield "mauc", known, m.mauc(now[known], p[known])
     yield "bca", known, tadpole.bca(now[known], called[known], len(classes))
-    for name, error in errors.items():
-        for key, metric in _score_metrics(table, name, error):
+    for name in scores:
+        for key, metric in _score_metrics(table, name).items():
             yield f"{key}_{name}", everyone, metric
+        rows = (now > before) & (before >= 0)
+        yield f"coverage_{name}[converted]", rows, _score_metrics(table[rows], name)["coverage"]
     for years, column in RISKS.items():
         if column in table:
             risk, times = table[column].to_numpy(float), table[["free_until", "converted_by"]]
             converted, free = survival.known_by(*times.to_numpy(float).T, years)
             rows = (converted | free) & ~np.isnan(risk)
-            yield f"auc_{column}", rows, m.auc(converted[rows], risk[rows])
+            if min(converted.sum(), free.sum()) >= FEWEST_CASES:
+                yield f"auc_{column}", rows, m.auc(converted[rows], risk[rows])
     groups = {}
     for course, changed in zip(COURSES, (now == before, now > before, now < before), strict=True):
         rows = groups[course] = changed & known & (before >= 0)
@@ -124,21 +124,23 @@ def _metrics(
         for number in np.unique(place):
             group = f"{column}={list(limits)[number]}"
             rows = groups[group] = place == number
-            yield f"auc_at_risk[{group}]", rows & exposed, area(rows & exposed)
-    for name in errors.keys() & scores[:1]:
+            if np.bincount(now[rows & exposed] == final, minlength=2).min() >= FEWEST_CASES:
+                yield f"auc_at_risk[{group}]", rows & exposed, area(rows & exposed)
+    for name in scores[:1]:
+        error = (table[f"{name}_predicted"] - table[name]).abs().to_numpy(float)
         for group, rows in groups.items():
-            yield f"mae_{name}[{group}]", rows, m.mean(errors[name][rows])
+            yield f"mae_{name}[{group}]", rows, m.mean(error[rows])
 
 
-def _score_metrics(table: pd.DataFrame, name: str, error: m.Values) -> list[tuple[str, m.Score]]:
+def _score_metrics(table: pd.DataFrame, name: str) -> dict[str, m.Score]:
     endings = ("", "_predicted", "_lower", "_upper", "_lower50", "_upper50")
     columns = table.reindex(columns=[name + ending for ending in endings])
     truth, predicted, lower, upper, *half = columns.to_numpy(float).T
     seen = ~np.isnan(truth + lower + upper)
-    return [
-        ("mae", m.mean(error)),
-        ("coverage", m.share((lower <= truth) & (truth <= upper), seen)),
-        ("width", m.mean(upper - lower, seen)),
-        ("wes", tadpole.wes(truth, predicted, *half)),
-        ("cpa", tadpole.cpa(truth, *half)),
-    ]
+    return {
+        "mae": m.mean(np.abs(predicted - truth)),
+        "coverage": m.share((lower <= truth) & (truth <= upper), seen),
+        "width": m.mean(upper - lower, seen),
+        "wes": tadpole.wes(truth, predicted, *half),
+        "cpa": tadpole.cpa(truth, *half),
+    }

@@ -5,11 +5,18 @@ import pandas as pd
 
 from neurojax.cohort.cohort import Cohort
 from neurojax.evaluation import summaries, survival
-from neurojax.evaluation.summaries import cell, listed
+from neurojax.evaluation.summaries import cell, listed, number
 from neurojax.records import Section
 from neurojax.tasks.forecast_outputs import fan_chart
 from neurojax.tasks.forecast_rule import RISKS
-from neurojax.tasks.forecast_scores import COURSES, STRATA, Results, at_risk, classes_of
+from neurojax.tasks.forecast_scores import (
+    COURSES,
+    FEWEST_CASES,
+    STRATA,
+    Results,
+    at_risk,
+    classes_of,
+)
 from neurojax.tasks.task import Targets
 
 STRATUM_TITLES = {"horizon": "Years since the last visit", "history": "Earlier visits"}
@@ -23,15 +30,15 @@ def verdict(results: Results, targets: Targets) -> str:
     reached = (table["label"][exposed] == final).sum()
     said = [
         f"{method} forecast {len(table):,} visits of {table['subject'].nunique():,} people whom it "
-        f"never trained on. At {exposed.sum():,} of them the person had been free of {final}, and "
-        f"at {reached:,} of those had come to have it."
+        f"never trained on. Before {exposed.sum():,} of those visits the person was free of "
+        f"{final}, and {reached:,} of them brought that diagnosis."
     ]
     if area["value"] is None:
         said.append(f"So no AUC can show how well it foresees {final}.")
     else:
         said += [
-            f"It foresees which with an AUC of {cell(area)}: brackets hold 95% intervals, and 0.5 "
-            "is chance.",
+            f"It picks those out with an AUC of {cell(area)}; brackets hold 95% intervals, and "
+            "0.5 is chance.",
             _against(results, "auc_at_risk", "AUC", higher_wins=True),
         ]
     for name in results.scores[:1]:
@@ -73,8 +80,9 @@ def _by_method(results: Results, columns: dict[str, tuple[str, int]]) -> pd.Data
         title: [cell(own.get(key), digits) for own in results.metrics.values()]
         for title, (key, digits) in columns.items()
     }
-    known = {title: column for title, column in cells.items() if set(column) != {"n/a"}}
-    return pd.DataFrame({"Model": list(results.metrics)} | known if known else {})
+    table = pd.DataFrame(cells, pd.Index(list(results.metrics), name="Model"))
+    known = table != "n/a"
+    return table.loc[known.any(axis=1), known.any(axis=0)].reset_index()
 
 
 def _classes(results: Results, targets: Targets) -> Section:
@@ -93,20 +101,14 @@ def _classes(results: Results, targets: Targets) -> Section:
 
 
 def _scores(results: Results) -> Section:
-    text = (
-        "The mean absolute error (MAE) of each score's forecast, in its own units. WES is "
-        "TADPOLE's error weighted by confidence, and CPA how far the 50% interval's coverage is "
-        "from a half; those two are the method's. Lower is better for all three."
-    )
-    method, own = next(iter(results.metrics.items()))
-    rows = []
+    text = "The mean absolute error (MAE) of each score's forecast, in its own units."
+    method, rows = next(iter(results.metrics)), []
     for name in results.scores:
         digits, row = _digits(results, name), {"Score": name, method: _error(results, name)}
         for rival, its in list(results.metrics.items())[1:]:
             if f"mae_{name}" in its:
-                row[rival] = summaries.number(its[f"mae_{name}"]["value"], digits)
-        row["WES"] = summaries.number(own[f"wes_{name}"]["value"], digits)
-        rows.append(row | {"CPA": summaries.number(own[f"cpa_{name}"]["value"])})
+                row[rival] = number(its[f"mae_{name}"]["value"], digits)
+        rows.append(row)
     return Section("scores", "The next scores", text, "table", pd.DataFrame(rows))
 
 
@@ -153,7 +155,7 @@ def _curves(results: Results) -> list[Section]:
     roc = pd.concat(summaries.roc_table(*pair).assign(model=name) for name, pair in pairs.items())
     axes = {"x": "1 - specificity", "y": "sensitivity", "colour": "model", "diagonal": True}
     bins = {"x": "predicted", "y": "observed", "points": True, "diagonal": True}
-    subject = f"{final} at the next visit, among people last seen free of it."
+    subject = f"For {final} at the next visit, among people last seen free of it."
     text = f"{subject} Visits are grouped by the probability given. The diagonal is ideal."
     reliability = summaries.reliability_table(happened, risk)[["predicted", "observed"]]
     return [
@@ -220,13 +222,18 @@ def _coverage(results: Results, targets: Targets) -> Section:
         {
             "Score": name,
             "Coverage": cell(own[f"coverage_{name}"], 3),
-            "Mean width": cell(own[f"width_{name}"], _digits(results, name)),
+            "At conversions": cell(own[f"coverage_{name}[converted]"]),
+            "Mean width": number(own[f"width_{name}"]["value"], _digits(results, name)),
+            "WES": number(own[f"wes_{name}"]["value"], _digits(results, name)),
+            "CPA": number(own[f"cpa_{name}"]["value"]),
         }
         for name in results.scores
     ]
     text = (
         f"The share of values inside the {100 * targets.coverage:g}% intervals, whose margins were "
-        "set on training people alone. It is an average over visits, and is lower at conversions."
+        "set on training people alone. It is an average over visits, and no promise for a group of "
+        "them. TADPOLE's WES is the error weighted by confidence, and its CPA is how far the 50% "
+        "interval's coverage lies from a half. Lower is better for both."
     )
     return Section("coverage", "Interval coverage", text, "table", pd.DataFrame(rows))
 
@@ -245,7 +252,10 @@ def _by_stratum(results: Results, column: str) -> Section:
     ]
     options = {"x": x, "y": "value", "low": "low", "high": "high"}
     options |= {"colour": "model", "panel": "metric"}
-    text = f"{x}, with 95% intervals. Each group holds different people, not only different data."
+    text = (
+        f"{x}, with 95% intervals. The groups hold different people, so they differ in more than "
+        f"that. An AUC is left out where either outcome has fewer than {FEWEST_CASES} visits."
+    )
     title = "By horizon" if column == "horizon" else "By length of history"
     return Section(f"by_{column}", title, text, "bars", pd.DataFrame(rows), options=options)
 

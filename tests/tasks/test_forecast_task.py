@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from neurojax.cohort.cohort import Cohort
 from neurojax.errors import InputError
 from neurojax.tasks import forecast
-from neurojax.tasks.forecast_rule import ENDINGS, RISKS
+from neurojax.tasks.forecast_rule import ENDINGS, RISKS, UNSUPPORTED
 from neurojax.tasks.forecast_visits import LONGEST_HISTORY, unpack, varying
 from neurojax.tasks.task import Targets
 
@@ -112,7 +112,8 @@ def test_the_rule_restores_coverage_keeps_to_possible_scores_and_flags_horizons(
     nested = table[[f"score_{e}" for e in ("lower", "lower50", "predicted", "upper50", "upper")]]
     assert (np.diff(nested) >= 0).all() and nested.max(axis=None) == 30
     assert (table["score_predicted"] % 1 == 0).all()
-    assert table["unsupported"][:2].tolist() == ["horizon risk_1y risk_2y", "risk_1y risk_2y"]
+    assert table["qc"][:2].tolist() == [UNSUPPORTED, "ok"]
+    assert (table["unsupported"] == "risk_1y risk_2y").all()
 
 
 def test_the_headline_scores_only_people_at_risk_and_the_verdict_admits_a_loss():
