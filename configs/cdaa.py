@@ -42,7 +42,7 @@ def get_config(variant: str = "") -> ConfigDict:
         "flip": True,
         "zoom": 0.03,
         "shift": 0.01,
-        "degrees": 0.0,
+        "degrees": 2.0,
         "gain": 0.05,
         "contrast": 0.1,
     }

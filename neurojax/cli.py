@@ -1,7 +1,6 @@
-"""The command line: flags in, one call out. Imports wait for their command, so that help is quick."""
+"""The command line: flags in, one call out. Imports wait for their command, to keep help quick."""
 
 import argparse
-import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -9,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from neurojax.errors import InputError
-from neurojax.io.files import cache_folder
 from neurojax.study.plugins import shipped
+from neurojax.training.process import tune_process
 
 CHANGE = "--config."
 CONFIG_HELP = "a recipe's name or path, with an optional :variant such as :smoke"
@@ -24,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         words, changes = _take_changes(words)
         arguments = vars(_parser().parse_args(words))
         command = arguments.pop("command")
-        _keep_compilations()
+        tune_process()
         if "config" in arguments:
             from neurojax.study.configs import load_config
 
@@ -65,17 +64,11 @@ def _take_changes(words: list[str]) -> tuple[list[str], dict[str, str]]:
     return rest, changes
 
 
-def _keep_compilations() -> None:
-    """JAX reads these when it is imported. A user's own settings win."""
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "compiled"))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "neurojax",
         description="With --config and no command, run or resume a study.",
-        epilog=f"Change any setting with {CHANGE}KEY=VALUE. Configs: {', '.join(shipped('configs'))}.",
+        epilog=f"Change a setting with {CHANGE}KEY=VALUE. Configs: {', '.join(shipped('configs'))}.",
         argument_default=argparse.SUPPRESS,
     )
     parser.add_argument("--config", help=CONFIG_HELP)
@@ -107,6 +100,10 @@ def _parser() -> argparse.ArgumentParser:
 
     _feature_flags(command("features", "measure radiomic features in each region of each scan"))
 
+    add = command("tadpole", "score a TADPOLE submission against the visits that followed")
+    add("submission", type=Path)
+    add("truth", type=Path)
+
     add = command("report", "draw a study's report again from its saved results")
     add("workdirs", nargs="+", type=Path, metavar="WORKDIR")
     return parser
@@ -115,7 +112,7 @@ def _parser() -> argparse.ArgumentParser:
 def _feature_flags(add: Callable[..., Any]) -> None:
     add("scans", nargs="+", metavar="SCAN", help=SCANS_HELP)
     add("--out", type=Path, required=True, help="the CSV to write")
-    add("--mask", help="a mask or label map; {name} stands for each scan's name")
+    add("--mask", help="a mask or label map; {name} and {folder} stand for each scan's")
     add("--atlas", help="register this atlas to each scan; the default without --mask")
     add("--regions", type=_list_of(int), help="only these label numbers, such as 47,48")
     add("--bins", type=int, help="grey levels in each region; by default 32")
@@ -130,7 +127,7 @@ def _feature_flags(add: Callable[..., Any]) -> None:
     add("--resample-mm", type=float, help="resample to this voxel size first")
     add("--intensity-range", type=_list_of(float), help="LOW,HIGH: leave out voxels outside it")
     add("--outlier-sigmas", type=float, help="leave out voxels this far from their region's mean")
-    add("--like-pyradiomics", action="store_true", help="its bin edges, kurtosis and grid")
+    add("--like-pyradiomics", action="store_true", help="use its conventions, not IBSI's")
 
 
 def _list_of(kind: type) -> Callable[[str], tuple]:

@@ -15,7 +15,7 @@ from neurojax.errors import InputError
 from neurojax.imaging.augment import Augmentation
 from neurojax.methods import cdaa_inputs as inputs
 from neurojax.methods.cdaa_loss import TRAJECTORIES, Cdaa, centred_patches
-from neurojax.models.neurofact import NeuroFactNet, from_patches, patch_shape, to_patches
+from neurojax.models.neurofact import NeuroFactNet
 from neurojax.objectives.invariance import cell_weights
 from neurojax.records import Model, Predictions, Run, Section
 from neurojax.training import loop
@@ -96,7 +96,7 @@ def set_up(
     trust = np.float32(people / (people + config.model.trust_people))
     model["constants"] = {"mean": mean, "scale": scale, "trust": trust}
     net = NeuroFactNet(
-        to_patches(mean[None], patch_shape(mean.shape)).shape[1:],
+        mean.shape,
         classes,
         strata,
         *(config.model[name] for name in ("width", "age_size", "disease_size", "additive")),
@@ -171,14 +171,12 @@ def effect(
     model: Model, a: np.ndarray | None, d: np.ndarray | None
 ) -> Float[np.ndarray, "n x y z channels"]:
     """D(a, d) - D(0, 0), in the units of the normalised scans. None stands for a zero code."""
-    constants = model["constants"]
-    patches = np.asarray(_effect(network(model), model["params"], a, d))
-    return from_patches(patches, patch_shape(constants["mean"].shape)) * constants["scale"]
+    return np.asarray(_effect(network(model), model["params"], a, d)) * model["constants"]["scale"]
 
 
 @jax.jit(static_argnames="net")
 def _effect(net: NeuroFactNet, params: PyTree, a: Array | None, d: Array | None) -> Array:
-    return net.bind({"params": params}).effect(a, d)
+    return net.bind({"params": params}).decode(a, d)
 
 
 def explain(model: Model, train: Cohort, held_out: Cohort, run: Run) -> list[Section]:

@@ -11,7 +11,7 @@ from neurojax.imaging.augment import Augmentation, augment
 from neurojax.models.neurofact import NeuroFactNet, Patches, Posterior, patch_shape, to_patches
 from neurojax.objectives import contrastive, disentangle, elbo, invariance, mmd, trajectory
 from neurojax.objectives.counterfactual import counterfactual_match, counterfactual_shift
-from neurojax.objectives.rows import Codes, Scalar, voxel_mean
+from neurojax.objectives.rows import Codes, Scalar, row_mean, voxel_mean
 from neurojax.training.batches import Batch
 
 Terms = dict[str, Scalar]
@@ -28,7 +28,7 @@ class Running(NamedTuple):
 
 def centred_patches(volumes: Float[Array, "n x y z channels"], constants: PyTree) -> Patches:
     """Deviations from the training mean, which is D(0, 0), in the network's layout."""
-    deviations = (volumes - constants["mean"]) / constants["scale"]
+    deviations = (jnp.float32(volumes) - constants["mean"]) / constants["scale"]
     return to_patches(deviations, patch_shape(volumes.shape[1:]))
 
 
@@ -59,7 +59,7 @@ class Cdaa:
     ) -> tuple[Scalar, tuple[Running, Terms]]:
         net = self.net.bind({"params": params})
         augment_key, age_key, disease_key, nudge_key = jax.random.split(key, 4)
-        volumes = jnp.float32(batch["x"])
+        volumes = batch["x"]
         seen = augment(augment_key, volumes, self.augmentation) if self.augmentation else volumes
         age, disease = net.encode(
             centred_patches(seen, constants), batch["scores"], constants["trust"]
@@ -88,16 +88,18 @@ class Cdaa:
     def validate(self, params: PyTree, batch: Batch, constants: PyTree) -> Float[Array, " batch"]:
         """The weighted errors of class, age and reconstruction, from the codes' means."""
         net, weights = self.net.bind({"params": params}), constants["weights"]
-        patches = centred_patches(jnp.float32(batch["x"]), constants)
+        patches = centred_patches(batch["x"], constants)
         a, d = (q.mean for q in net.encode(patches, batch["scores"], constants["trust"]))
         logits, age = net.heads(a, d)
         nats = -jnp.sum(
             jax.nn.one_hot(batch["label"], net.classes) * jax.nn.log_softmax(logits), -1
         )
+        target, share, rest = _projected(net, patches)
+        missed = jnp.float32(net.effect(a, d)) - target
         return (
             weights["classification"] * batch["weight"] * nats
             + weights["age"] * jnp.nan_to_num(age - batch["age"]) ** 2
-            + weights["reconstruction"] * voxel_mean((net.effect(a, d) - patches) ** 2)
+            + weights["reconstruction"] * (share * voxel_mean(missed**2) + rest)
         )
 
     def _alignment(
@@ -140,29 +142,38 @@ def _decoding(
 ) -> Terms:
     """The terms on images: three decoder passes, or four if the decoder is not additive."""
     labels = batch["label"]
+    target, share, rest = _projected(net, patches)
     age_effect, disease_effect = net.effect(a, None), net.effect(None, d)
     both = age_effect + disease_effect if net.additive else net.effect(a, d)
     # The scan keeps what the codes do not hold, or MMD would only see that it had been blurred.
     converted = net.effect(None, counterfactual_shift(d, centres.means))
-    real = _pooled(patches)
+    real = _pooled(target)
     edited = real + _pooled(converted) - _pooled(disease_effect)
+    patients = disentangle.disease_pathway(disease_effect, age_effect, target, labels)
+    controls = disentangle.age_pathway(age_effect, target, labels)
     terms = {
-        "reconstruction": elbo.reconstruction_error(both, patches),
-        "age_pathway": disentangle.age_pathway(age_effect, patches, labels),
-        "disease_pathway": disentangle.disease_pathway(disease_effect, age_effect, patches, labels),
+        "reconstruction": share * elbo.reconstruction_error(both, target) + rest.mean(),
+        "age_pathway": share * controls + row_mean(rest, labels == 0),
+        "disease_pathway": share * patients + row_mean(rest, labels > 0),
         "decorrelation": disentangle.decorrelation(age_effect, disease_effect),
         "counterfactual": counterfactual_match(
             edited, real, labels, batch["person"], target=net.classes - 1
         ),
     }
     if not net.additive:
-        terms["additivity"] = disentangle.additivity(
-            both, age_effect, disease_effect, jnp.zeros(())
-        )
+        interaction = disentangle.additivity(both, age_effect, disease_effect, jnp.zeros(()))
+        terms["additivity"] = share * interaction
     return terms
 
 
-def _pooled(patches: Patches) -> Float[Array, "n features"]:
-    """Each patch's mean, unless there is only one."""
-    flat = jnp.float32(patches).reshape(len(patches), -1, patches.shape[-1])
-    return flat[:, 0] if flat.shape[1] == 1 else flat.mean(-1)
+def _projected(net: Any, patches: Patches) -> tuple[Patches, float, Float[Array, " n"]]:
+    """Coefficients, their number for each voxel, and the error a voxel that the basis leaves."""
+    target = jnp.float32(net.coefficients(patches))
+    share = target.shape[-1] / patches.shape[-1]
+    return target, share, voxel_mean(jnp.mean(patches**2, -1)) - share * voxel_mean(target**2)
+
+
+def _pooled(coefficients: Patches) -> Float[Array, "n features"]:
+    """The first few of each patch, which are its smoothest, unless there is only one patch."""
+    flat = jnp.float32(coefficients).reshape(len(coefficients), -1, coefficients.shape[-1])
+    return flat[:, 0] if flat.shape[1] == 1 else flat[..., :2].reshape(len(flat), -1)

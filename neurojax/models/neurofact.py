@@ -4,14 +4,17 @@ Every layer is a matrix product on patches. On a CPU that is many times faster t
 convolution, and it suits tensor cores too. A row of measures is a volume of one patch.
 """
 
+import math
 from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
+from scipy.fft import dct
 
-from neurojax.objectives.rows import Codes
+from neurojax.objectives.rows import Codes, matmul
 
 Patches = Float[Array, "n x y z width"]
 PATCH = 8
@@ -132,29 +135,40 @@ class Encoder(nn.Module):
 
 
 class Decoder(nn.Module):
-    """A code to its effect on every patch. A zero code has none."""
+    """A code to its effect on every patch, as coefficients of a basis. A zero code has none."""
 
-    shape: tuple[int, ...]  # of one row's patches
+    counts: tuple[int, ...]  # of patches
     width: int
     dtype: str
 
     @nn.compact
     def __call__(self, codes: Codes) -> Patches:
-        *counts, size = self.shape
         small = nn.initializers.variance_scaling(0.01, "fan_in", "normal")
-        count = counts[0] * counts[1] * counts[2]
+        count = math.prod(self.counts)
         spread = nn.Dense(count * self.width, use_bias=False, dtype=self.dtype, kernel_init=small)
-        tokens = DilatedMixing((1,), self.dtype)(spread(codes).reshape(len(codes), *counts, -1))
-        return nn.Dense(size, use_bias=False, dtype=self.dtype)(tokens)
+        return DilatedMixing((1,), self.dtype)(spread(codes).reshape(len(codes), *self.counts, -1))
+
+
+def cosine_basis(patch: tuple[int, ...], size: int, count: int) -> Float[np.ndarray, "count size"]:
+    """The smoothest orthonormal cosines over a patch of `size` numbers, for each channel."""
+    waves, frequencies = np.ones((1, 1)), np.zeros(1)
+    for side in patch:
+        waves = np.kron(waves, dct(np.eye(side), norm="ortho", axis=0))
+        frequencies = np.add.outer(frequencies, (np.arange(side) / side) ** 2).ravel()
+    smoothest = waves[np.argsort(frequencies, kind="stable")[:count]]
+    return np.kron(smoothest, np.eye(size // len(waves)))[:count]
 
 
 class NeuroFactNet(nn.Module):
     """Patches and wide scores → codes (a, d) → class, age, stratum and D(a, d) - D(0, 0).
 
     The wide scores are one a class, then age, then any others. At first the heads just repeat them.
+
+    The decoders end in one learned orthonormal basis for patches. Sums of squares are the same in
+    its coefficients as in voxels, so the losses are exact without a decoded image being formed.
     """
 
-    shape: tuple[int, ...]  # of one row's patches
+    shape: tuple[int, ...]  # of one row: x, y, z, channels
     classes: int
     strata: int
     width: int = 64
@@ -169,9 +183,15 @@ class NeuroFactNet(nn.Module):
         self.from_deep = nn.Dense(size, kernel_init=nn.initializers.normal(0.01))
         self.spread = nn.Dense(size, kernel_init=nn.initializers.zeros)
         self.from_wide = nn.Dense(size, use_bias=False, kernel_init=self._pass_scores)
-        self.decoders = [
-            Decoder(self.shape, self.width, self.dtype) for _ in range(1 + self.additive)
-        ]
+        patch = patch_shape(self.shape)
+        counts = tuple(size // side for size, side in zip(self.shape, patch, strict=False))
+        numbers = math.prod(patch) * self.shape[-1]
+        # A row of measures has no smooth patterns to favour, so its basis is complete.
+        kept = numbers if math.prod(patch) == 1 else min(self.width // 2, numbers)
+        self.patterns = self.param(
+            "patterns", lambda _: jnp.float32(cosine_basis(patch, numbers, kept))
+        )
+        self.decoders = [Decoder(counts, kept, self.dtype) for _ in range(1 + self.additive)]
         self.classify = nn.Dense(self.classes, kernel_init=lambda _, s, t: jnp.eye(*s, dtype=t) / 2)
         self.regress = nn.Dense(1, kernel_init=lambda _, s, t: jnp.eye(*s, dtype=t))
         self.project = nn.Sequential([nn.Dense(self.width), nn.relu, nn.Dense(self.disease_size)])
@@ -204,6 +224,18 @@ class NeuroFactNet(nn.Module):
             Posterior(mean[:, disease], log_variance[:, disease]),
         )
 
+    def basis(self) -> Float[Array, "coefficients patch"]:
+        """The learned patterns, made orthonormal by Gram-Schmidt."""
+        factor = jnp.linalg.cholesky(matmul(self.patterns, self.patterns.T))
+        return jax.scipy.linalg.solve_triangular(factor, self.patterns, lower=True)
+
+    def coefficients(self, patches: Patches) -> Patches:
+        return jnp.matmul(patches.astype(self.dtype), self.basis().T.astype(self.dtype))
+
+    def decode(self, a: Codes | None, d: Codes | None) -> Float[Array, "n x y z channels"]:
+        """D(a, d) - D(0, 0) in voxels."""
+        return from_patches(self.effect(a, d) @ self.basis(), patch_shape(self.shape))
+
     def heads(self, a: Codes, d: Codes) -> tuple[Float[Array, "n classes"], Float[Array, " n"]]:
         """Class logits from d alone, and standardised age from a alone."""
         return self.classify(d), self.regress(a)[:, 0]
@@ -215,7 +247,7 @@ class NeuroFactNet(nn.Module):
         return self.guess(d).reshape(len(d), self.classes, self.strata)
 
     def effect(self, a: Codes | None, d: Codes | None) -> Patches:
-        """D(a, d) - D(0, 0), where None stands for a zero code."""
+        """D(a, d) - D(0, 0) as coefficients of `basis`, where None stands for a zero code."""
         if self.additive:
             pairs = zip(self.decoders, (a, d), strict=True)
             first, *rest = [decoder(code) for decoder, code in pairs if code is not None]

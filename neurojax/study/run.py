@@ -37,10 +37,12 @@ from neurojax.study.plugins import listed, load_method, short_name, task_of
 from neurojax.study.workdir import claimed, default_workdir, describe_study
 from neurojax.tasks.classify import check_targets
 from neurojax.training.loop import Settings
+from neurojax.training.process import tune_process
 
 
 def run_study(config: ConfigDict, workdir: str | Path | None = None) -> Path:
     """Run or resume the study that a config describes, and return its workdir."""
+    tune_process()
     task = _check_config(config)
     cohort, external = read_cohorts(config, task)
     read = {"cohort": cohort} | ({} if external is None else {"external cohort": external})

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -11,6 +13,7 @@ import numpy as np
 import optax
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from threadpoolctl import ThreadpoolController
 
 from neurojax.errors import InputError
 from neurojax.records import Run
@@ -217,13 +220,20 @@ def _advance(
 ) -> tuple[Fit, dict[str, np.ndarray]]:
     """Take a step on each batch, and return every step's scalars."""
     logged: list[Scalars] = []
-    for batch in batches:
-        fit, scalars = step(learner, fit, batch, *arguments)
-        if logged:  # stay one step ahead of the devices, so that waiting batches do not pile up
-            logged[-1]["loss"].block_until_ready()
-        logged.append(scalars)
-    fetched = jax.device_get(logged)
+    with _libraries().limit(limits=1, user_api="blas"):  # its idle threads spin on XLA's cores
+        for batch in batches:
+            fit, scalars = step(learner, fit, batch, *arguments)
+            if logged:  # stay one step ahead of the devices, so that batches do not pile up
+                logged[-1]["loss"].block_until_ready()
+            logged.append(scalars)
+        fetched = jax.device_get(logged)
     return fit, {name: np.array([one[name] for one in fetched]) for name in fetched[0]}
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    import_module("scipy.linalg")  # XLA factorises with its BLAS, which is seen only once loaded
+    return ThreadpoolController()
 
 
 def _require_finite(scalars: Mapping[str, np.ndarray], done: int) -> None:
