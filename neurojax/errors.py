@@ -11,7 +11,7 @@ class InputError(Exception):
 
 @dataclass(frozen=True)
 class Problem:
-    """One fault in the input. An `error` stops a study; `excluded` drops a row; a `note` informs."""
+    """A fault in the input. An `error` stops a study, `excluded` drops a row, a `note` informs."""
 
     severity: Literal["error", "excluded", "note"]
     message: str

@@ -15,7 +15,7 @@ from neurojax.cohort.filters import conditions, describe, meets
 from neurojax.cohort.joins import known, surplus_rows
 from neurojax.cohort.labels import CONVERTING, STABLE, conversion, merge_labels, order_classes
 from neurojax.cohort.measures import choose_features, read_measures, split_list
-from neurojax.cohort.names import loose_ids
+from neurojax.cohort.names import loose_ids, one_spelling
 from neurojax.cohort.sheet import LISTED, Sheet, some
 from neurojax.cohort.visits import name_visits, place_in_time, visit_identity
 from neurojax.errors import Problem
@@ -39,6 +39,7 @@ def read_cohort(
     merge: str = "",
     conversion_years: float = 0.0,
     strict: bool = True,
+    needs_scans: bool = True,
 ) -> Cohort:
     """The cohort that the config's `data` describes. docs/cohorts.md explains each option.
 
@@ -64,7 +65,8 @@ def read_cohort(
     history = cohort.rows
     for condition in conditions(where):
         cohort = cohort.exclude(~meets(condition, cohort.rows, sheets), describe(condition, sheets))
-    cohort = _with_scans(cohort, problems)
+    if needs_scans:  # else a row without its scan is kept
+        cohort = _with_scans(cohort, problems)
     if conversion_years > 0:
         cohort = _converters(cohort, history, conversion_years)
     if classes:
@@ -102,7 +104,8 @@ def _with_every_column(rows: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
             "The label is the group at enrolment, not the diagnosis at the scan.",
             "For that, add a table of visits, such as ADNIMERGE, with --config.data.join.",
         )
-    return rows.assign(**{c: "" for c in ("visit", "label", "sex", "site") if c not in rows})
+    rows = rows.assign(**{c: "" for c in ("visit", "label", "sex", "site") if c not in rows})
+    return rows.assign(visit=one_spelling(rows["visit"]), site=one_spelling(rows["site"]))
 
 
 def _with_scans(cohort: Cohort, problems: list[Problem]) -> Cohort:

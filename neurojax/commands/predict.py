@@ -12,6 +12,7 @@ from neurojax.commands.inputs import expand_scans, output_names
 from neurojax.errors import InputError
 from neurojax.io.tables import write_table
 from neurojax.report import write_page
+from neurojax.study.codes import with_codes
 from neurojax.study.fitting import beside
 from neurojax.study.inputs import prepared
 from neurojax.study.saved import SavedModel
@@ -86,7 +87,7 @@ def _write_outputs(saved: SavedModel, table: pd.DataFrame, folder: Path) -> None
 def _forecast(
     saved: SavedModel, cohort: Cohort, horizon: float | None, folder: Path
 ) -> pd.DataFrame:
-    cohort = saved.ready(prepared(cohort, saved.task))
+    cohort = with_codes(saved.model["encoder"], saved.ready(prepared(cohort, saved.task)))
     _say_left_out(cohort)
     table = saved.forecast(cohort, horizon)
     charts = saved.task.deliver(saved.answer, cohort, table, folder)

@@ -52,13 +52,15 @@ def latent_sections(embeddings: pd.DataFrame, cohort: Cohort) -> list[Section]:
     rows = embeddings.merge(cohort.rows, on=keys, how="left", validate="many_to_one")
     names = dict.fromkeys(c[2:].rpartition("_")[0] for c in embeddings if c.startswith("z_"))
     codes = {name: rows.filter(regex=rf"^z_{name}_\d+$").to_numpy(float) for name in names}
-    return [_spaces(codes, rows), _probes(codes, rows, cohort)]
+    return [_spaces(codes, rows, cohort.classes), _probes(codes, rows, cohort)]
 
 
-def _spaces(codes: dict[str, np.ndarray], rows: pd.DataFrame) -> Section:
+def _spaces(codes: dict[str, np.ndarray], rows: pd.DataFrame, classes: tuple[str, ...]) -> Section:
     first = (rows["fold"] == rows["fold"].min()).to_numpy()
     colours = rows.loc[first, ["label", "age", "site"]].rename(columns=str.title)
     colours = colours.loc[:, colours.replace("", None).notna().any()]
+    if "Label" in colours:
+        colours["Label"] = pd.Categorical(colours["Label"].replace("", None), classes)
     tables = []
     for name, code in codes.items():
         centred = code[first] - code[first].mean(axis=0)

@@ -41,7 +41,7 @@ def describe(config: ConfigDict) -> str:
     if config.model.additive and "additivity" in active:
         active.remove("additivity")
     return (
-        f"Its encoder joins a patch network to a wide linear path, and gives {config.model.age_size} "
+        f"Its encoder, a patch network with a wide linear path, gives {config.model.age_size} "
         f"numbers for age and {config.model.disease_size} for disease. It trained for up to "
         f"{config.train.steps} steps of {config.train.batch} rows with these terms: "
         f"{', '.join(active)}."

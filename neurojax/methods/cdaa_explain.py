@@ -36,7 +36,9 @@ def counterfactual_change(model: Model, train: Cohort, people: Cohort) -> Volume
 def _curves(model: Model) -> Section:
     table = pd.DataFrame(model["curves"]).dropna(axis=1, how="all").rename(columns={"step": "Step"})
     table = table.melt("Step", var_name="Term", value_name="Value")
-    table["Term"] = table["Term"].str.replace("_", " ")
+    terms = table["Term"].str.replace("_", " ")
+    order = sorted(set(terms), key=lambda term: (term not in ("loss", "validation"), term))
+    table["Term"] = pd.Categorical(terms, order)
     text = (
         "Each term before its weight, for the first member of the first fold. The parameters of "
         f"step {model['step']} were kept. Unbiased estimates, such as MMD, can be negative."
@@ -53,6 +55,8 @@ def _volumes(
     grid = grid_of(cohort.images)
     channel = cdaa.shown_channel(cohort.images)
     arrays = {key: resized(v[..., channel], grid.shape) for key, v in (images | changes).items()}
+    head = arrays[next(iter(images))] > 0.05
+    arrays |= {key: arrays[key] * head for key in changes}  # air has nothing to explain
     options = {"affine": grid.affine.tolist(), "signed": list(changes), "background": [*images][0]}
     return Section(name, title, text, "volumes", arrays=arrays, options=options)
 

@@ -1,4 +1,4 @@
-"""Baseline: ridge regression that favours the most relevant inputs. It is CDAA's wide path alone."""
+"""Baseline: ridge regression that favours the most relevant inputs. CDAA's wide path, alone."""
 
 from functools import partial
 

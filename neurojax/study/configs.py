@@ -17,7 +17,7 @@ KINDS = {bool: "True or False", int: "a whole number", float: "a number", str: "
 
 
 def load_config(name: str, changes: Mapping[str, Any] | None = None) -> ConfigDict:
-    """`cdaa`, `cdaa:smoke` or `path/to/mine.py:variant`, with changes such as {"split.folds": 3}."""
+    """`cdaa`, `cdaa:smoke` or `path/to/mine.py:variant`, with changes such as {"seed": 3}."""
     recipe, _, variant = name.partition(":")
     if not recipe.endswith(".py") and recipe not in shipped("configs"):
         raise InputError(

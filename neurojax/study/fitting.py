@@ -72,8 +72,13 @@ def questions(method: ModuleType, cohort: Cohort) -> Cohort:
     return task_of(method).questions(cohort, getattr(method, "READS", ()))
 
 
-def answer(model: Model, asked: Cohort) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The ensemble's calibrated answers and decisions, and its first member's codes."""
+def answer(
+    model: Model, asked: Cohort, known: pd.DataFrame | None = None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The ensemble's calibrated answers and decisions, and its first member's codes.
+
+    `known` holds columns about each question that the decision may read.
+    """
     method = load_method(model["method"])
     raw = _ask(method, model["members"], asked)
     codes = {
@@ -81,7 +86,10 @@ def answer(model: Model, asked: Cohort) -> tuple[pd.DataFrame, pd.DataFrame]:
         for name, code in raw.codes.items()
         for place, column in enumerate(np.asarray(code).T)
     }
-    return task_of(method).decide(model["rule"], _table(raw, model["classes"])), pd.DataFrame(codes)
+    table = _table(raw, model["classes"])
+    known = table[[]] if known is None else known
+    decided = task_of(method).decide(model["rule"], beside(known, table))
+    return decided.drop(columns=list(known)), pd.DataFrame(codes)
 
 
 def held_out_predictions(model: Model, cohort: Cohort) -> tuple[pd.DataFrame, pd.DataFrame]:

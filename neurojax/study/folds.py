@@ -14,6 +14,7 @@ from neurojax.cohort.cohort import Cohort
 from neurojax.evaluation.novelty import fit_novelty
 from neurojax.io.models import load_model, save_model
 from neurojax.records import Model, Run, Section
+from neurojax.study.codes import encoder_for, with_codes
 from neurojax.study.fitting import cross_fit, held_out_predictions, inner_held_out
 from neurojax.study.harmonise import fit_harmonise, harmonised
 from neurojax.study.plugins import listed, load_method, short_name
@@ -51,7 +52,7 @@ def fit_folds(
     inputs: Model,
     workdir: Path,
 ) -> tuple[Results, Results]:
-    """Held-out results, and the final model's for the external cohort. `inputs` goes in each model."""
+    """Held-out results, and those for the external cohort. `inputs` is saved in each model."""
     names = [config.method, *listed(config.baselines)]
     count = sum(split.max() + 1 for split in splits)
     baselines = BASELINE_COST * (len(names) - 1) * (count + (external is not None))
@@ -92,6 +93,9 @@ def _fit_fold(
     steps = fit_harmonise(fold.train, config.harmonise)
     train = harmonised(steps, fold.train)
     held_out = None if fold.held_out is None else harmonised(steps, fold.held_out)
+    encoder = encoder_for(config, fold.folder)
+    train = with_codes(encoder, train)
+    held_out = None if held_out is None else with_codes(encoder, held_out)
     key = jax.random.fold_in(jax.random.key(config.seed), fold.number)
     run = Run(key, Mesh(np.array(jax.devices()), ("data",)))
     inner = inner_held_out(train, config, run)
@@ -106,6 +110,7 @@ def _fit_fold(
                 )
                 if not place:
                     model |= {"inputs": inputs, "harmonise": steps, "novelty": _novelty(train)}
+                    model["encoder"] = encoder
                 save_model(folder, model)
         if held_out is None:
             continue

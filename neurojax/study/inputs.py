@@ -4,7 +4,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import pandas as pd
 from ml_collections import ConfigDict
@@ -19,25 +18,21 @@ from neurojax.imaging import PIPELINE_VERSION
 from neurojax.io.files import cache_folder, digest
 from neurojax.io.scans import probe_scan
 from neurojax.records import Model
+from neurojax.study.options import external_options, reading_options
 from neurojax.study.plugins import listed
 
 FILE_COLUMNS = ("image", "pet", "segmentation")
 
 
-def reading_options(config: ConfigDict) -> dict[str, Any]:
-    others = ("table", "external", "channels", "aligned")
-    return {key: value for key, value in config.data.to_dict().items() if key not in others}
-
-
 def read_cohorts(config: ConfigDict, task: ModuleType) -> tuple[Cohort, Cohort | None]:
     """The study's cohort, simulated if no table is named, and the external one."""
-    options = reading_options(config)
+    options = reading_options(config) | {"needs_scans": getattr(task, "NEEDS_SCANS", True)}
     table, truth = (config.data.table, None) if config.data.table else _simulate(config, task)
     cohort = prepared(replace(read_cohort(str(table), **options), truth=truth), task)
     if not config.data.external:
         return cohort, None
-    options |= {"features": list(cohort.measures), "classes": ",".join(cohort.classes), "join": ""}
-    external = prepared(read_cohort(config.data.external, strict=False, **options), task)
+    options |= external_options(config, cohort)
+    external = prepared(read_cohort(config.data.external, **options), task)
     return cohort, with_known_ids(cohort, external)
 
 

@@ -11,6 +11,7 @@ from neurojax.cohort.cohort import Cohort
 from neurojax.records import Model, Section
 from neurojax.study.plugins import listed, load_method, short_name
 
+PARAGRAPH = "\n\n"
 SIMULATED = (
     "These results are simulated: no table was given, and they say nothing about real people."
 )
@@ -33,8 +34,10 @@ def methods_section(
         f"{cohort.classes[0]} was taken as the control).",
         config.data.where and f"Rows were kept where {config.data.where}.",
         _inputs(cohort, recipe),
+        PARAGRAPH,
         f"The method was {_summary(method, config.method)}.",
         hasattr(method, "describe") and method.describe(config),
+        PARAGRAPH,
         _splits(config, folds),
         "Everything that is estimated, from scaling to thresholds, was fitted to training people.",
         config.harmonise.histogram and "Intensities were matched to their median histogram.",
@@ -46,7 +49,8 @@ def methods_section(
         and f"The baselines took the same path on the same folds: {'; '.join(baselines)}.",
         f"Intervals are 95%, from {config.evidence.resamples:,} bootstrap resamples of people.",
     ]
-    return Section("methods", "Methods", " ".join(filter(None, sentences)))
+    text = " ".join(filter(None, sentences)).replace(f" {PARAGRAPH} ", PARAGRAPH)
+    return Section("methods", "Methods", text)
 
 
 def _summary(method: ModuleType, name: str) -> str:
@@ -61,7 +65,7 @@ def _inputs(cohort: Cohort, recipe: Model | None) -> str:
         space = "registered to ICBM152" if recipe["register"] else "taken as already aligned"
         shape = " × ".join(map(str, cohort.images.shape[:3]))
         parts.append(f"scans ({', '.join(recipe['channels'])}; {shape} voxels), {space}")
-    return parts and f"The inputs were {' and '.join(parts)}." or ""
+    return f"The inputs were {' and '.join(parts)}." if parts else ""
 
 
 def _splits(config: ConfigDict, folds: int) -> str:
@@ -81,7 +85,7 @@ def _calibration(config: ConfigDict) -> str:
     if config.split.inner == 1 or (config.split.folds == 1 and not config.split.file):
         return "Calibration and decision rules came from training people whom the model never saw."
     return (
-        f"Each fold's model is the mean of up to {config.split.inner} members, each trained without "
+        f"Each fold's model is the mean of up to {config.split.inner} members, each without "
         "one part of the training people; predictions for those parts fitted the calibration and "
         "the decision rules."
     )

@@ -1,7 +1,6 @@
 """A study from end to end: read, check, split, fit, predict, evaluate, save."""
 
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,25 +13,24 @@ from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.labels import label_problems
 from neurojax.cohort.splits import assign_folds
 from neurojax.errors import InputError, raise_errors
-from neurojax.evaluation.describe import describe_cohort
 from neurojax.evaluation.duplicates import link_duplicates, without_shared_people
-from neurojax.evaluation.leaks import find_leaks, shuffle_labels
-from neurojax.evaluation.probes import latent_sections
-from neurojax.io.files import write_json
+from neurojax.evaluation.leaks import shuffle_labels
 from neurojax.io.sections import save_sections
 from neurojax.io.tables import write_table
-from neurojax.records import Evidence, Model, Section
+from neurojax.records import Model
 from neurojax.study import narrative
+from neurojax.study.codes import encoders_fingerprint, shared_folds
+from neurojax.study.conclusion import conclude
 from neurojax.study.fitting import targets_of
-from neurojax.study.folds import SCRATCH, Results, fit_folds
+from neurojax.study.folds import SCRATCH, fit_folds
 from neurojax.study.harmonise import check_harmonise
 from neurojax.study.inputs import (
     fingerprint,
     read_cohorts,
-    reading_options,
     scan_recipe,
     with_images,
 )
+from neurojax.study.options import reading_options
 from neurojax.study.plugins import listed, load_method, short_name, task_of
 from neurojax.study.workdir import claimed, default_workdir, describe_study
 from neurojax.tasks.classify import check_targets
@@ -46,7 +44,8 @@ def run_study(config: ConfigDict, workdir: str | Path | None = None) -> Path:
     task = _check_config(config)
     cohort, external = read_cohorts(config, task)
     read = {"cohort": cohort} | ({} if external is None else {"external cohort": external})
-    study = describe_study(config, {name: fingerprint(each) for name, each in read.items()})
+    prints = {name: fingerprint(each) for name, each in read.items()}
+    study = describe_study(config, prints | encoders_fingerprint(config))
     workdir = Path(workdir or default_workdir(study))
     print(f"Workdir: {workdir}", flush=True)
     if not config.data.table:
@@ -58,7 +57,7 @@ def run_study(config: ConfigDict, workdir: str | Path | None = None) -> Path:
         if (workdir / "report.html").exists():
             print("This study has finished already.")
         else:
-            print(_conduct(cohort, external, config, task, study, workdir))
+            print(_conduct(cohort, external, config, study, workdir))
         shutil.rmtree(workdir / SCRATCH, ignore_errors=True)
     print(f"Report: {workdir / 'report.html'}")
     return workdir
@@ -68,15 +67,16 @@ def _check_config(config: ConfigDict) -> ModuleType:
     """Refuse bad settings before any work, and return the task."""
     names = [config.method, *listed(config.baselines)]
     methods = [load_method(name) for name in names]
-    if len({method.TASK for method in methods}) > 1 or len(set(map(short_name, names))) < len(
-        names
-    ):
+    repeated = len(set(map(short_name, names))) < len(names)
+    if repeated or len({method.TASK for method in methods}) > 1:
         raise InputError("baselines must name other methods, each once, for the method's own task.")
     for key in ("split.inner", "split.repeats"):
         if config[key] < 1:
             raise InputError(f"{key} is {config[key]}. Give 1 or more.")
     if config.split.repeats > 1 and (config.split.file or config.split.by):
         raise InputError("split.repeats would repeat the same folds. Use it with random folds.")
+    if config.harmonise.reference_site and config.split.by:
+        raise InputError("harmonise.reference_site would be left out of a fold. Split by person.")
     check_targets(targets_of(config))
     Settings(**config.train)
     if hasattr(methods[0], "check"):
@@ -85,6 +85,8 @@ def _check_config(config: ConfigDict) -> ModuleType:
 
 
 def _splits(cohort: Cohort, config: ConfigDict) -> list[np.ndarray]:
+    if config.get("codes"):
+        return [shared_folds(cohort, config)]
     split = config.split
     seeds = [config.seed + 1_000_003 * repeat for repeat in range(split.repeats)]
     return [
@@ -97,7 +99,6 @@ def _conduct(
     cohort: Cohort,
     external: Cohort | None,
     config: ConfigDict,
-    task: ModuleType,
     study: dict[str, Any],
     workdir: Path,
 ) -> str:
@@ -119,43 +120,17 @@ def _conduct(
     if config.evidence.shuffle_labels:
         cohort = shuffle_labels(cohort, config.seed)
     check_harmonise(cohort, config.harmonise)
-    leaks, leak_sections = find_leaks(cohort, forecast=hasattr(task, "ask"))
     splits = _splits(cohort, config)
     _write_splits(workdir, cohort, splits)
 
     inputs = _inputs(cohort, recipe, config)
     held_out, outside = fit_folds(cohort, external, splits, config, inputs, workdir)
-    evidence = _evaluate(held_out, cohort, config, task, workdir, "")
-    verdict = [
-        narrative.SIMULATED * (not config.data.table),
-        narrative.SHUFFLED * config.evidence.shuffle_labels,
-        evidence.verdict,
-    ]
-    caveats = [f"{p.message} {p.remedy}".strip() for p in cohort.problems if p.in_verdict]
-    verdict = [" ".join(filter(None, verdict)), " ".join([*caveats, *leaks])]
-    sections = [*describe_cohort(cohort), *evidence.sections]
-    if external is not None:
-        beyond = _evaluate(outside, external, config, task, workdir, "external_")
-        verdict.append(f"External cohort. {beyond.verdict}")
-        sections += [*describe_cohort(external, external=True), *map(_external, beyond.sections)]
-    if held_out.embeddings:
-        embeddings = pd.concat(held_out.embeddings, ignore_index=True)
-        write_table(workdir / "embeddings.csv", embeddings)
-        once = embeddings.query("repeat == 0") if "repeat" in embeddings else embeddings
-        sections += latent_sections(once, cohort)
-    if hasattr(method := load_method(config.method), "conclude"):
-        details = [pd.concat(held_out.details, ignore_index=True)] if held_out.details else []
-        sentences, more = method.conclude(held_out.tables(), cohort, config, workdir, *details)
-        verdict.append(" ".join(sentences))
-        sections += more
     sections = [
-        Section("verdict", "Verdict", "\n\n".join(filter(None, verdict))),
-        *sections,
-        *held_out.sections,
-        *leak_sections,
+        *conclude(cohort, held_out, external, outside, config, workdir),
         narrative.methods_section(config, cohort, recipe, splits[0].max() + 1),
         narrative.provenance_section(study),
     ]
+    sections.sort(key=lambda section: section.name.endswith("problems"))  # long lists go last
     shown = [each for each in sections if config.report.ids or not each.options.get("private")]
     save_sections(workdir / "sections", shown)
     write_report(workdir)
@@ -189,27 +164,3 @@ def _write_splits(workdir: Path, cohort: Cohort, splits: list[np.ndarray]) -> No
     ]
     table = pd.concat(tables, ignore_index=True)
     write_table(workdir / "splits.csv", table if len(splits) > 1 else table.drop(columns="repeat"))
-
-
-def _evaluate(
-    results: Results,
-    cohort: Cohort,
-    config: ConfigDict,
-    task: ModuleType,
-    workdir: Path,
-    prefix: str,
-) -> Evidence:
-    """Save the predictions, and then score them."""
-    tables = results.tables()
-    for place, (name, table) in enumerate(tables.items()):
-        file = f"baselines/{prefix}{name}.csv" if place else f"{prefix}predictions.csv"
-        write_table(workdir / file, table.drop(columns="details", errors="ignore"))
-    evidence = task.evaluate(tables, cohort, targets_of(config), config.seed)
-    write_json(workdir / f"{prefix}metrics.json", evidence.metrics)
-    return evidence
-
-
-def _external(section: Section) -> Section:
-    return replace(
-        section, name=f"external_{section.name}", title=f"{section.title}: external cohort"
-    )

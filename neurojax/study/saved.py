@@ -54,7 +54,7 @@ class SavedModel:
         inputs, classes = self.model["inputs"], tuple(self.model["classes"])
         options = inputs["table"] | {"features": inputs["features"], "strict": False}
         if hasattr(self.task, "ask"):  # earlier labels are a forecast's inputs
-            options["classes"] = classes
+            options |= {"classes": classes, "needs_scans": False}
         cohort = replace(read_cohort(str(table), **options), classes=classes)
         raise_errors(cohort.problems)
         return cohort
@@ -133,9 +133,9 @@ class SavedModel:
         return warnings
 
     def forecast(self, cohort: Cohort, horizon: float | None) -> pd.DataFrame:
-        """One row a person, `horizon` years after their last visit. Give a cohort that is `ready`."""
+        """One row a person, `horizon` years after their last visit, from a `ready` cohort."""
         asked, people = self.task.ask(cohort, horizon)
-        return beside(people, self.answer(asked))
+        return beside(people, answer(self.model, asked, people[["horizon"]])[0])
 
     def answer(self, asked: Cohort) -> pd.DataFrame:
         return answer(self.model, asked)[0]

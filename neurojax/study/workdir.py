@@ -82,6 +82,6 @@ def _require_same(workdir: Path, saved: Any, study: dict[str, Any]) -> None:
     old, new = _identity(saved), _identity(study)
     if changed := [key for key in old | new if digest(old.get(key)) != digest(new.get(key))]:
         raise InputError(
-            f"{workdir}: The folder holds another study, which differs in {', '.join(changed[:8])}. "
+            f"{workdir}: The folder holds a study that differs in {', '.join(changed[:8])}. "
             "Nothing was changed. Name another --workdir, or leave the flag out."
         )

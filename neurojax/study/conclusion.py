@@ -1,0 +1,76 @@
+"""From a study's predictions to its saved tables, its metrics and the sections of its report."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+from ml_collections import ConfigDict
+
+from neurojax.cohort.cohort import Cohort
+from neurojax.evaluation.describe import describe_cohort
+from neurojax.evaluation.leaks import find_leaks
+from neurojax.evaluation.probes import latent_sections
+from neurojax.io.files import write_json
+from neurojax.io.tables import write_table
+from neurojax.records import Evidence, Section
+from neurojax.study import narrative
+from neurojax.study.fitting import targets_of
+from neurojax.study.folds import Results
+from neurojax.study.plugins import load_method, short_name, task_of
+
+
+def conclude(
+    cohort: Cohort,
+    held_out: Results,
+    external: Cohort | None,
+    outside: Results,
+    config: ConfigDict,
+    workdir: Path,
+) -> list[Section]:
+    """Save and score the predictions. The sections begin with the verdict."""
+    method = load_method(config.method)
+    evidence = _evaluate(held_out, cohort, config, workdir, "")
+    leaks, leak_sections = find_leaks(cohort, forecast=hasattr(task_of(method), "ask"))
+    caveats = [f"{p.message} {p.remedy}".strip() for p in cohort.problems if p.in_verdict]
+    opening = [
+        narrative.SIMULATED * (not config.data.table),
+        narrative.SHUFFLED * config.evidence.shuffle_labels,
+        evidence.verdict,
+    ]
+    verdict = [" ".join(filter(None, opening)), " ".join([*caveats, *leaks])]
+    sections = [*describe_cohort(cohort), *leak_sections, *evidence.sections]
+    if external is not None:
+        beyond = _evaluate(outside, external, config, workdir, "external_")
+        verdict.append(f"External cohort. {beyond.verdict}")
+        sections += [*describe_cohort(external, external=True), *map(_external, beyond.sections)]
+    if held_out.embeddings:
+        embeddings = pd.concat(held_out.embeddings, ignore_index=True)
+        write_table(workdir / "embeddings.csv", embeddings)
+        once = embeddings.query("repeat == 0") if "repeat" in embeddings else embeddings
+        sections += latent_sections(once, cohort)
+    if hasattr(method, "conclude"):
+        details = [pd.concat(held_out.details, ignore_index=True)] if held_out.details else []
+        sentences, more = method.conclude(held_out.tables(), cohort, config, workdir, *details)
+        verdict.append(" ".join(sentences))
+        sections += more
+    title = {"page_title": f"Study report: {short_name(config.method)}"}
+    text = "\n\n".join(filter(None, verdict))
+    return [Section("verdict", "Verdict", text, options=title), *sections, *held_out.sections]
+
+
+def _evaluate(
+    results: Results, cohort: Cohort, config: ConfigDict, workdir: Path, prefix: str
+) -> Evidence:
+    tables = results.tables()
+    for place, (name, table) in enumerate(tables.items()):
+        file = f"baselines/{prefix}{name}.csv" if place else f"{prefix}predictions.csv"
+        write_table(workdir / file, table.drop(columns="details", errors="ignore"))
+    task = task_of(load_method(config.method))
+    evidence = task.evaluate(tables, cohort, targets_of(config), config.seed)
+    write_json(workdir / f"{prefix}metrics.json", evidence.metrics)
+    return evidence
+
+
+def _external(section: Section) -> Section:
+    title = f"{section.title}: external cohort"
+    return replace(section, name=f"external_{section.name}", title=title)
