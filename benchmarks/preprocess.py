@@ -35,7 +35,8 @@ def ours(scans, work):
 
 def ants(scans, masks, work):
     """Seconds and CPU seconds of each step, summed over the scans."""
-    write_scan(work / "template.nii", icbm.template("t1", 2.0), icbm.grid_affine(2.0))
+    for mm in (1, 2):
+        write_scan(work / f"template{mm}.nii", icbm.template("t1", mm), icbm.grid_affine(mm))
     write_scan(work / "atlas.nii", load_atlas().labels.data, load_atlas().labels.affine)
     files = [file for pair in zip(scans, masks, strict=True) for file in pair]
     python = HERE / ".peers/ants/bin/python"
@@ -54,8 +55,13 @@ def main(data, which, work):
         masks = [work / f"out/{scan_name(scans[0])}_mask.nii.gz"]
     times = {"empty caches": ours(scans, work), "compiled before": ours(scans, work)}
     steps = ants(scans, masks, work)
-    for n4 in ("default N4", "tuned N4"):
-        times[f"ANTs, {n4}"] = tuple(steps.loc[[n4, "SyN"]].sum())
+    fine = "SyN at 1 mm" if which == "single" else "SyN at 2 mm"
+    for n4, syn in (
+        ("default N4", fine),
+        ("default N4", "SyN at 2 mm"),
+        ("tuned N4", "SyN at 2 mm"),
+    ):
+        times[f"ANTs: {n4}, {syn}"] = tuple(steps.loc[[n4, syn]].sum())
     print(steps.round(1), pd.DataFrame(times, ["seconds", "CPU seconds"]).T.round(1), sep="\n\n")
     if which == "heads":
         truths = [read_scan(mask, labels=True).data for mask in masks]

@@ -12,7 +12,8 @@ from pathlib import Path
 import ants
 
 work, files = Path(sys.argv[1]), sys.argv[2:]
-template, atlas = (ants.image_read(str(work / f"{name}.nii")) for name in ("template", "atlas"))
+templates = {mm: ants.image_read(str(work / f"template{mm}.nii")) for mm in (1, 2)}
+atlas = ants.image_read(str(work / "atlas.nii"))
 lines = ["step,seconds,CPU seconds"]
 
 
@@ -31,8 +32,9 @@ for number, (scan, labels) in enumerate(zip(files[::2], files[1::2], strict=True
         ants.n4_bias_field_correction(head, mask, shrink_factor=shrink, convergence=convergence)
     with timing("default N4"):
         corrected = ants.n4_bias_field_correction(head, mask)
-    with timing("SyN"):
-        fit = ants.registration(template, corrected * mask, "SyN", outprefix=f"{work}/fit")
+    for mm in sorted({round(min(head.spacing)), 2}):  # at the scan's resolution, and at ours
+        with timing(f"SyN at {mm} mm"):
+            fit = ants.registration(templates[mm], corrected * mask, "SyN", outprefix=f"{work}/fit")
     found = ants.apply_transforms(head, atlas, fit["invtransforms"], "nearestNeighbor")
     ants.image_write(found, str(work / f"ants{number}.nii"))
 (work / "ants.csv").write_text("\n".join(lines))

@@ -51,12 +51,9 @@ def seen(scan: Scan, to_scan: Matrix, mm: float) -> Bool[np.ndarray, "x y z"]:
 
 
 @jax.jit
-def _locate(inverse: Field, to_template: Array, to_volume: Array) -> list[Array]:
-    points = transform(to_template, indices(BLOCK))
-    at = transform(np.linalg.inv(icbm.grid_affine(FIELD_MM)), points)
-    return transform(
-        to_volume, [p + sample(part, at) for p, part in zip(points, inverse, strict=True)]
-    )
+def _locate(shifts: Field, to_field: Array, to_volume: Array) -> list[Array]:
+    at, voxels = (transform(matrix, indices(BLOCK)) for matrix in (to_field, to_volume))
+    return [voxel + sample(shift, at) for voxel, shift in zip(voxels, shifts, strict=True)]
 
 
 def push(
@@ -65,22 +62,27 @@ def push(
     inverse: Field,
     to_scan: Matrix,
     scan: Scan,
-    dtype: DTypeLike = np.float32,
+    dtype: DTypeLike,
+    needed: Bool[np.ndarray, "x y z"] | None = None,
 ) -> Shaped[np.ndarray, "x y z"]:
     """Fill a scan's grid by `read(voxels, window)`, given where a window lies on the grid `affine`.
 
-    Windows have one shape, and cover only the template's box; the rest of the scan is zero.
+    Windows have one shape. Those outside the template's box, or with no voxel `needed`, stay zero.
     """
-    to_template = np.linalg.inv(to_scan) @ scan.affine
+    to_field, to_volume = (
+        np.linalg.inv(to_scan @ grid) @ scan.affine for grid in (icbm.grid_affine(FIELD_MM), affine)
+    )
     box = np.array(list(itertools.product(*[(0, n - 1) for n in icbm.grid_shape(FIELD_MM)], [1])))
-    corners = (np.linalg.inv(to_template) @ icbm.grid_affine(FIELD_MM) @ box.T)[:3]
+    corners = np.linalg.solve(to_field, box.T)[:3]
     low, high = np.clip([corners.min(1), corners.max(1) + 1], 0, scan.data.shape).astype(int)
-    inverse, to_volume = jax.device_put((inverse, np.linalg.inv(affine)))
-    result = np.zeros(scan.data.shape, dtype)
+    shifts = jnp.asarray(np.tensordot(np.linalg.inv(affine[:3, :3]), inverse, 1), jnp.float32)
+    result = np.zeros_like(scan.data, dtype)
     for start in itertools.product(*map(range, low, high, BLOCK)):
         window = tuple(slice(at, at + size) for at, size in zip(start, BLOCK, strict=True))
-        voxels = _locate(inverse, to_template @ scaling(1.0, np.array(start)), to_volume)
-        result[window] = np.asarray(read(voxels, window))[*map(slice, result[window].shape)]
+        if needed is None or needed[window].any():
+            offset = scaling(1.0, np.array(start))
+            values = read(_locate(shifts, to_field @ offset, to_volume @ offset), window)
+            result[window] = np.asarray(values)[*map(slice, result[window].shape)]
     return result
 
 
@@ -90,13 +92,17 @@ def _read(volume: Array, voxels: list[Array], order: int) -> Array:
 
 
 def push_volume(
-    volume: Scan, inverse: Field, to_scan: Matrix, scan: Scan
+    volume: Scan,
+    inverse: Field,
+    to_scan: Matrix,
+    scan: Scan,
+    needed: Bool[np.ndarray, "x y z"] | None = None,
 ) -> Shaped[np.ndarray, "x y z"]:
     """A template-space volume on a scan's grid. Whole numbers are labels, and stay whole."""
-    data = jnp.asarray(volume.data)
     whole = volume.data.dtype.kind in "iu"
-    data = data if whole else data.astype(np.float32)
-    order = 0 if whole else 1
-    return push(
-        lambda at, _: _read(data, at, order), volume.affine, inverse, to_scan, scan, data.dtype
-    )
+    data = jnp.asarray(volume.data, np.int32 if whole else np.float32)
+
+    def read(voxels: list[Array], _: tuple[slice, ...]) -> Array:
+        return _read(data, voxels, order=0 if whole else 1)
+
+    return push(read, volume.affine, inverse, to_scan, scan, data.dtype, needed)

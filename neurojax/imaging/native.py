@@ -49,8 +49,10 @@ class Native:
     @cached_property
     def corrected(self) -> np.ndarray:
         """A T1 without its bias field, with white matter at 1; zero outside the mask."""
-        log_bias = self.carry(Scan(self.transforms.log_bias, icbm.grid_affine(BIAS_MM)))
-        return above_air(self.scan).data * np.exp(-log_bias) * self.mask
+        fitted = self.transforms
+        gain = Scan(np.exp(-fitted.log_bias), icbm.grid_affine(BIAS_MM))
+        native = push_volume(gain, fitted.inverse, fitted.to_scan, self.scan, self.mask)
+        return above_air(self.scan).data * native * self.mask
 
     def labels(self, atlas: str = DEFAULT_ATLAS) -> np.ndarray:
         """An atlas's labels. On a T1, Neuromorphometrics fills the mask and follows its tissues."""
@@ -70,7 +72,7 @@ class Native:
             block[*map(slice, values[window].shape)] = values[window]
             return _vote(priors, nearest, voxels, block, expected, DOUBT * float(spread))
 
-        labels = push(read, maps.affine, inverse, fitted.to_scan, self.scan, np.int16)
+        labels = push(read, maps.affine, inverse, fitted.to_scan, self.scan, np.int16, self.mask)
         return np.where(labels == 0, FLUID, labels) * self.mask
 
 

@@ -1,6 +1,8 @@
 """One raw scan, in memory, to its transforms, its volumes on the template's grid and its scores."""
 
 from dataclasses import dataclass, field, replace
+from functools import cache
+from threading import Thread
 
 import numpy as np
 from jaxtyping import Float
@@ -58,10 +60,24 @@ def fit_fields(head: Scan, to_scan: Matrix) -> tuple[warp.Field, warp.Field, flo
     return coarse, *warp.deform(medium, head, to_scan, warp.FINE)
 
 
+@cache
+def _compile_ahead() -> None:
+    """Compile the deformation on a spare core, while the first scan's affine map is fitted."""
+
+    def rehearse() -> None:
+        blank = Scan(np.ones((2, 2, 2), np.float32), np.eye(4))
+        for level in (warp.COARSE, warp.FINE):
+            warp.deform(warp.identity(), blank, np.eye(4), level._replace(steps=0))
+        warp.invert(warp.identity())
+
+    Thread(target=rehearse).start()
+
+
 def process_t1(scan: Scan) -> Outcome:
     """Volumes: `image`, corrected and masked, and `grey`, whose sum is the native grey matter's."""
     if (qc := quality.check_grid(scan)) != quality.OK:
         return Outcome(qc)
+    _compile_ahead()
     scan = above_air(_upright(scan))
     to_scan, affine_fit = align_head(scan)
     scores = {"affine_fit": affine_fit, "coverage": _coverage(scan, to_scan)}

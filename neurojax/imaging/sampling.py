@@ -1,12 +1,14 @@
 """Resampling. Scans of any shape are brought to fixed shapes in NumPy, so JAX compiles once."""
 
+import math
 from collections.abc import Sequence
+from functools import partial
 from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Shaped
 
 from neurojax.io.scans import Scan
 
@@ -72,8 +74,24 @@ def antialias(step: float) -> float:
     return float(np.sqrt(max(step**2 - 1, 0)) / 2.355)
 
 
-def sample(volume: Float[Array, "x y z"], voxels: Sequence, order: int = 1) -> Array:
-    """Interpolate at voxel coordinates; beyond the edge the last voxel holds."""
-    return jax.scipy.ndimage.map_coordinates(
-        volume, jnp.broadcast_arrays(*voxels), order, mode="nearest"
-    )
+@partial(jax.jit, static_argnames="order")
+def sample(volume: Shaped[Array, "*axes"], voxels: Sequence, order: int = 1) -> Array:
+    """Values at voxel coordinates: nearest, or linear with `order` 1. The edge extends outwards.
+
+    With one flat index this traces and compiles much faster than `map_coordinates`.
+    """
+    strides = [math.prod(volume.shape[axis + 1 :]) for axis in range(volume.ndim)]
+    index, shares = jnp.uint32(0), []
+    for at, size, stride in zip(voxels, volume.shape, strides, strict=True):
+        low = jnp.clip(jnp.floor(at) if order else jnp.round(at), 0, max(size - 1 - order, 0))
+        index += low.astype(jnp.uint32) * stride
+        shares.append(jnp.clip(at - low, 0, 1))
+
+    def blend(axis: int, offset: int) -> Array:
+        if axis == volume.ndim or not order:
+            return volume.ravel().at[index + offset].get(mode="promise_in_bounds")
+        near = blend(axis + 1, offset)
+        far = blend(axis + 1, offset + strides[axis] * (volume.shape[axis] > 1))
+        return near + shares[axis] * (far - near)
+
+    return blend(0, 0)
