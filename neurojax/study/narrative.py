@@ -26,19 +26,22 @@ def methods_section(
 ) -> Section:
     people = cohort.rows["subject"].nunique()
     labelled = cohort.rows.loc[cohort.labels >= 0, "subject"].nunique()
+    labels = ""
+    if cohort.classes:
+        labels = f", of whom {labelled:,} had a label ({', '.join(cohort.classes)}; "
+        labels += f"{cohort.classes[0]} was taken as the control)"
     baselines = [_summary(load_method(name), name) for name in listed(config.baselines)]
     method = load_method(config.method)
     sentences = [
         f"We analysed {len(cohort):,} rows from {people:,} {'simulated ' * (not config.data.table)}"
-        f"people, of whom {labelled:,} had a label ({', '.join(cohort.classes)}; "
-        f"{cohort.classes[0]} was taken as the control).",
+        f"people{labels}.",
         config.data.where and f"Rows were kept where {config.data.where}.",
         _inputs(cohort, recipe),
         PARAGRAPH,
         f"The method was {_summary(method, config.method)}.",
         hasattr(method, "describe") and method.describe(config),
         PARAGRAPH,
-        _splits(config, folds),
+        _splits(config, folds, "label and site" if cohort.classes else "site"),
         "Everything that is estimated, from scaling to thresholds, was fitted to training people.",
         config.harmonise.histogram and "Intensities were matched to their median histogram.",
         config.harmonise.combat
@@ -68,7 +71,7 @@ def _inputs(cohort: Cohort, recipe: Model | None) -> str:
     return f"The inputs were {' and '.join(parts)}." if parts else ""
 
 
-def _splits(config: ConfigDict, folds: int) -> str:
+def _splits(config: ConfigDict, folds: int, strata: str) -> str:
     if config.split.file:
         design = f"into the user's own {folds} folds"
     elif config.split.by:
@@ -76,7 +79,7 @@ def _splits(config: ConfigDict, folds: int) -> str:
     elif folds == 1:
         design = "once, 70/15/15, into training, calibration and test sets"
     else:
-        design = f"into {folds} folds, stratified by label and site"
+        design = f"into {folds} folds, stratified by {strata}"
     repeats = f", {config.split.repeats} times over" * (config.split.repeats > 1)
     return f"People, never scans, were split {design}{repeats} (seed {config.seed})."
 
