@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from neurojax.commands.inputs import expand_scans, output_names
 from neurojax.errors import InputError, Problem, raise_errors
 from neurojax.imaging import pipeline, tissue, warp
-from neurojax.imaging.atlas import DEFAULT_ATLAS, load_atlas
+from neurojax.imaging.atlas import DEFAULT_ATLAS, load_atlas, tissue_atlas
 from neurojax.imaging.native import Native
 from neurojax.imaging.store import Registered, registered, registered_pet
 from neurojax.imaging.template import grid_affine
@@ -53,7 +54,10 @@ def preprocess(
                 _write_pet(results[-1], t1, f"{out / names[path]}_")
         return results
 
-    results = [one for group in on_all_cores(process, paths, "Preprocessing") for one in group]
+    with ThreadPoolExecutor(1) as aside:
+        if atlas == DEFAULT_ATLAS:
+            aside.submit(tissue_atlas)  # ready by the time that the first scan needs it
+        results = [one for group in on_all_cores(process, paths, "Preprocessing") for one in group]
     write_qc(page := out / "qc.html", results)
     flagged = [Problem("error", one.qc, file=str(one.scan)) for one in results if not one.ok]
     if len(flagged) == len(results):

@@ -12,7 +12,7 @@ from neurojax.imaging import template as icbm
 from neurojax.imaging.align import align_head, near_brain
 from neurojax.imaging.carry import pull, seen
 from neurojax.imaging.pet import pet_to_t1, pet_to_template
-from neurojax.imaging.sampling import Matrix, separable
+from neurojax.imaging.sampling import Matrix, scaling, separable
 from neurojax.io.scans import Scan, to_ras
 
 MM = 2.0
@@ -139,9 +139,10 @@ def _linear(to_scan: Matrix) -> Transforms:
 def _cavity_ml(scan: Scan, to_scan: Matrix, coarse: warp.Field) -> float:
     """The mask's volume before the affine map, less whatever skull stripping has set to zero."""
     mm = warp.FIELD_MM
-    present = pull(Scan((scan.data != 0).astype(np.float32), scan.affine), to_scan, coarse, mm)
+    present = Scan((scan.data[::2, ::2, ::2] != 0).astype(np.float32), scan.affine @ scaling(2, 0))
     cavity = separable((icbm.cavity() > 0.5).astype(np.float32), icbm.between(2.0, mm))
-    return float(np.sum(warp.jacobian(coarse) * np.minimum(cavity, present)) * mm**3 / 1000)
+    inside = np.minimum(cavity, pull(present, to_scan, coarse, mm))
+    return float(np.sum(warp.jacobian(coarse) * inside) * mm**3 / 1000)
 
 
 def _contrast(image: np.ndarray) -> float:
