@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from neurojax.cohort.names import DAYS_A_YEAR, column_key, nearest_name
+from neurojax.cohort.names import DAYS_A_YEAR, column_key, nearest_name, normal_form
 from neurojax.cohort.presets import PRESETS, Preset
 from neurojax.cohort.sheet import Sheet, some
 from neurojax.defaults import COLUMNS
@@ -17,6 +17,7 @@ from neurojax.io.cells import NO_VALUE, to_days, to_numbers
 
 SCANS = ("image", "pet", "segmentation")
 NUMBERS = ("age", "bmi", "slice", "entry_age", "since_entry")
+GROUPED = "\\d{1,3}([,. \u00a0]\\d{3})+"
 UNITS_A_YEAR = {"day": DAYS_A_YEAR, "week": DAYS_A_YEAR / 7, "month": 12.0, "year": 1.0}
 SEXES = {
     "f": "F", "female": "F", "woman": "F", "w": "F", "m": "M", "male": "M", "man": "M", "": "",
@@ -56,6 +57,11 @@ def read_roles(
     if "subject" not in rows:
         wanted = columns.get("subject") or "subject"
         raise InputError(f"{sheet.file}: " + " ".join(_absent("subject", wanted, sheet.names)))
+    if preset.family:  # its ids are numbers, which a spreadsheet may write as 1,234 or 1234.0
+        ids = rows["subject"].str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+        rows["subject"] = ids.mask(
+            ids.str.fullmatch(GROUPED), ids.str.replace(r"\D", "", regex=True)
+        )
     rows = preset.adapt(sheet, rows.assign(family=preset.family))
     _drop_nameless(sheet, rows)
     return rows
@@ -104,7 +110,7 @@ def _read_role(sheet: Sheet, role: str, column: str, option: str, folders: Seque
     if role in NUMBERS:
         return {role: sheet.numbers(column, role=role)}
     if role == "subject":
-        return {role: sheet.cells[column].reset_index(drop=True)}
+        return {role: normal_form(sheet.cells[column].reset_index(drop=True), "NFC")}
     if role == "entry_date":
         return {role: sheet.days(column)}
     if role == "time":
@@ -113,7 +119,7 @@ def _read_role(sheet: Sheet, role: str, column: str, option: str, folders: Seque
     if role in SCANS:
         return {role: _read_paths(text.str.replace("\\", "/"), folders)}
     # A spreadsheet turns the code 1 into 1.0 and, in some countries, 0.5 into 0,5.
-    text = text.str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
+    text = normal_form(text, "NFC").str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
     text = text.str.replace(r"^(\d+),(\d+)$", r"\1.\2", regex=True)
     return {role: _read_sex(sheet, column, text, option) if role == "sex" else text}
 
@@ -170,7 +176,7 @@ def _read_sex(sheet: Sheet, column: str, text: pd.Series, option: str) -> pd.Ser
 def _drop_nameless(sheet: Sheet, rows: pd.DataFrame) -> None:
     """Mark the rows that are nobody's: no id, or a total or a footnote under the table."""
     column, last = sheet.roles["subject"], sheet.cells.tail(5)
-    nameless = rows["subject"] == ""
+    nameless = rows["subject"].str.fullmatch(r"[-–—?.`*]*|#N/A|#[A-Z/0]+[!?]")
     sheet.flag(rows.index[nameless].to_numpy(), column, "The row has no id.", "", "excluded")
     rows.loc[nameless, "dropped"] = "No id"
     first, filled = last.iloc[:, 0], (last != "").sum(axis=1)
@@ -181,3 +187,7 @@ def _drop_nameless(sheet: Sheet, rows: pd.DataFrame) -> None:
     at = rows.index.intersection(len(sheet.cells) - len(last) + np.flatnonzero(footer))
     sheet.flag(at.to_numpy(), sheet.names[0], "{} is a total or a footnote.", "", "excluded")
     rows.loc[at, "dropped"] = "A total or a footnote"
+    places = {(sheet.file, row) for row in sheet.cells.index[at.union(rows.index[nameless])]}
+    sheet.problems[:] = [
+        p for p in sheet.problems if p.severity != "error" or (p.file, p.row) not in places
+    ]

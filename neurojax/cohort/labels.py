@@ -1,6 +1,7 @@
 """Labels: their spelling, their order, merging them, and stable against converting MCI."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,7 +31,9 @@ MAX_CLASSES = 50
 
 
 def _word(label: str) -> str:
-    return re.sub(r"[\s_'’]|(?<=[a-z])-(?=[a-z])", "", label.lower())
+    return re.sub(
+        r"[\s\0_'’]|(?<=[a-z])-(?=[a-z])|\.$", "", unicodedata.normalize("NFKC", label).lower()
+    )
 
 
 def merge_labels(labels: pd.Series, merge: str, classes: Sequence[str], sheet: Sheet) -> pd.Series:

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 DAYS_A_YEAR = 365.25
 ADNI_ID = r"(?i)^(?:sub-)?(?:adni)?\d{3}_?s_?0*(\d+)$"  # the group is the roster number, RID
+INVISIBLE = "[\x00-\x20\u200b\ufeff]"
 SESSION_IDS = (
     r"(?P<subject>OAS3\d{4})_[A-Za-z0-9]+_(?P<visit>d\d+)",
     r"(?P<subject>OAS[12]_\d{4})_(?P<visit>MR\d+)",
@@ -24,14 +26,27 @@ FREESURFER_RENAMES = (
 )
 
 
+def normal_form(text: pd.Series, form: str) -> pd.Series:
+    """Text in one of Unicode's normal forms: macOS and Windows store an accent differently."""
+    return text if text.str.isascii().all() else text.str.normalize(form)
+
+
 def loose_ids(ids: pd.Series) -> pd.Series:
     """Ids without case or spaces. Those that become equal may be one person."""
-    return ids.str.lower().str.replace("[\\s\u00a0\u200b]", "", regex=True)
+    return normal_form(ids, "NFKC").str.lower().str.replace(INVISIBLE, "", regex=True)
+
+
+def one_spelling(text: pd.Series) -> pd.Series:
+    """Values that differ only by case, spaces or a full stop, all spelt the commonest way."""
+    spellings = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    spelt = spellings.index.to_series()
+    return text.map(spelt.groupby(loose_ids(spelt).str.rstrip(".")).transform("first")).astype(str)
 
 
 def person_keys(ids: pd.Series) -> pd.Series:
     """Ids as tables and folders agree on them: `sub-ADNI002S0295`, `002_S_0295` and `295` match."""
-    return loose_ids(ids).str.replace(ADNI_ID, r"\1", regex=True).str.removeprefix("sub-")
+    keys = loose_ids(ids).str.replace(ADNI_ID, r"\1", regex=True).str.removeprefix("sub-")
+    return keys.str.replace(r"^(\d+)\.0$", r"\1", regex=True)  # as pandas saves a column with gaps
 
 
 def visit_keys(visits: pd.Series) -> pd.Series:
@@ -63,7 +78,7 @@ def natural(text: str) -> str:
 
 def column_key(name: str) -> str:
     """A column's name without case or punctuation, and the same in every FreeSurfer version."""
-    key = re.sub(r"[\W_]+", "_", name.lower()).strip("_") or name
+    key = re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).lower()).strip("_") or name
     for old, new in FREESURFER_RENAMES:
         key = key.replace(old, new)
     return key

@@ -153,7 +153,7 @@ def _biobank_visits(cells: pd.DataFrame) -> pd.DataFrame:
             fields.setdefault(short, {})[int(found[2] or 0)] = name
     others = cells[[name for name in cells if not BIOBANK_FIELD.fullmatch(name)]]
     imaging = sorted({i for by_visit in fields.values() for i in by_visit} & {2, 3})
-    visits = []
+    visits: list[pd.DataFrame] = []
     for instance in imaging or [0]:
         repeated = {f: at for f, at in fields.items() if set(at) & set(imaging or [0])}
         now = pd.DataFrame({f: cells[at[instance]] for f, at in repeated.items() if instance in at})

@@ -178,12 +178,16 @@ def _open_nibabel(path: Path) -> Header:
             about = " about left and right" if mirrored else ""
             notes.append(f"The qform and sform disagree{about}; the sform is used.")
         affine[:3] *= MM_PER_UNIT.get(int(image.header["xyzt_units"]) % 8, 1.0)
-    elif isinstance(image, nib.AnalyzeImage) and not Path(image.file_map["mat"].filename).exists():
+    elif (
+        isinstance(image, nib.AnalyzeImage)
+        and not path.with_name(f"{scan_name(path)}.mat").exists()
+    ):
         notes.append(NO_ORIENTATION)
 
     def voxels() -> np.ndarray:
         stored = image.dataobj
-        with nib.openers.ImageOpener(stored.file_like) as file:
+        file: Any = nib.openers.ImageOpener(stored.file_like)
+        with file:
             data = nib.volumeutils.array_from_file(
                 stored.shape, stored.dtype, file, stored.offset, mmap=False
             )

@@ -6,6 +6,7 @@ import itertools
 import re
 import statistics
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,8 @@ def read_table(path: str | Path) -> pd.DataFrame:
             "Export only the columns that the study needs, as CSV."
         )
     names, columns, rows = (_read_workbook if workbook else _read_text)(path, notes)
-    names, columns = [_unescape(n.strip()) for n in names], [_tidy(column) for column in columns]
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        names, columns = [_unescape(n.strip()) for n in names], list(pool.map(_tidy, columns))
     keep = ~(_rows_equal(columns, [""] * len(names)) | _rows_equal(columns, names))
     table = pa.table(_by_name(path, names, columns))
     frame = (table if keep.all() else table.filter(keep)).to_pandas(types_mapper=lambda _: TEXT)
@@ -139,26 +141,35 @@ def _read_text(path: Path, notes: list[str]) -> Grid:
         ) from error
 
 
-def _parse(path: Path, delimiter: str, names: list[str], at: int, notes: list[str]) -> Grid:
-    ragged: dict[int, list[str]] = {}
+def _split(path: Path, delimiter: str, width: int) -> tuple[pa.Table, dict[int, list[str]]]:
+    """The rows that have `width` cells and, by number, those that do not."""
+    keys, ragged = list(map(str, range(width))), {}
 
     def set_aside(row: Any) -> str:
         ragged[row.number] = next(csv.reader([row.text[:100_000]], delimiter=delimiter))
         return "skip"
 
-    keys = [str(number) for number in range(len(names))]
-    table = pyarrow.csv.read_csv(
-        path,
-        # Only one thread can number the rows that it sets aside.
-        pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=2**24),
-        pyarrow.csv.ParseOptions(
-            delimiter=delimiter,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string())),
-    )
+    def read(threads: bool) -> pa.Table:
+        return pyarrow.csv.read_csv(
+            path,
+            pyarrow.csv.ReadOptions(column_names=keys, use_threads=threads, block_size=2**24),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=None if threads else set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string())),
+        )
+
+    try:
+        return read(threads=True), ragged
+    except pa.ArrowInvalid:  # only a single thread can number the rows that it sets aside
+        return read(threads=False), ragged
+
+
+def _parse(path: Path, delimiter: str, names: list[str], at: int, notes: list[str]) -> Grid:
+    table, ragged = _split(path, delimiter, len(names))
     rows = np.delete(np.arange(1, len(table) + len(ragged) + 1), [n - 1 for n in ragged])
     table, rows = table.slice(np.count_nonzero(rows <= at + 1)), rows[rows > at + 1]
     ragged = {n: cells for n, cells in ragged.items() if n > at + 1 and "".join(cells).strip()}
@@ -177,7 +188,7 @@ def _parse(path: Path, delimiter: str, names: list[str], at: int, notes: list[st
             "their last cells are taken as empty."
         )
     if ragged:
-        mended = pa.table(_columns(list(ragged.values()), len(names)), keys)
+        mended = pa.table(_columns(list(ragged.values()), len(names)), table.column_names)
         table, rows = pa.concat_tables([table, mended]), np.append(rows, list(ragged))
     return names, table.columns, rows
 

@@ -58,8 +58,8 @@ def test_adnimerge_needs_no_flags():
 
 
 def test_an_adni_age_that_already_advances_is_left_alone(tmp_path):
-    (tmp_path / "t.csv").write_text("RID,VISCODE,AGE\n1,bl,70\n1,m24,72\n")
-    assert_columns(read(tmp_path / "t.csv").rows, age=[70, 72], time=[0, 2])
+    (tmp_path / "t.csv").write_text("RID,VISCODE,AGE\n1.0,bl,70\n1,m24,72\n")
+    assert_columns(read(tmp_path / "t.csv").rows, age=[70, 72], subject=["1", "1"])
 
 
 def test_adni_keeps_censored_values_and_true_negatives():

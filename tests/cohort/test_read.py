@@ -16,7 +16,7 @@ CLEAN = (Path(__file__).parents[2] / "data/examples/cohort.csv").read_text()
 @pytest.fixture
 def read(tmp_path):
     def read(text, other="", **options):
-        (tmp_path / "t.csv").write_text(text)
+        (tmp_path / "t.csv").write_text(text, "utf-8")
         (tmp_path / "u.csv").write_text(other)
         if other:
             options["join"] = str(tmp_path / "u.csv")
@@ -46,10 +46,12 @@ def shuffled(text):
         re.sub(r",(\d)(\d{3}[.\d]*)\n", r',"\1,\2"\n', CLEAN),
         CLEAN.replace(",,", ",N/A,").replace(",F,", ",female,"),
         CLEAN.replace("CN,64", "cn,64"),
-        CLEAN + "Total,,,,,,,211,60844\n\nSource: a made-up clinic\n",
+        CLEAN + "Total,,,,656.2,,,211,60844\n\nSource: a made-up clinic\n",
         CLEAN + CLEAN.splitlines()[3],
+        CLEAN.replace("hippocampus\n", "hippocampus\n-,-,-,-,years,-,-,points,mm3\n"),
+        CLEAN.replace("North", "north.", 1).replace("baseline", "ＢＡＳＥＬＩＮＥ", 1),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_table_as_people_save_it_gives_the_clean_result(read, text):
     clean, cohort = (read(t, features="MMSE,hippocampus") for t in (CLEAN, text))
@@ -63,6 +65,7 @@ def test_ids_stay_text_and_near_twins_share_a_group(read):
     groups = dict(zip(cohort.rows["subject"], cohort.groups, strict=True))
     assert set(groups) == {"007", "7", "1e3", "NA", "S1", "s1", "S 1", "=1+1"}
     assert groups["S1"] == groups["s1"] == groups["S 1"] and len(set(groups.values())) == 6
+    assert len(set(read("subject\nJos\u00e9\nJose\u0301\nJOSÉ\n").groups)) == 1
     assert "only by case or spaces" in said(cohort, "note") and "<b>x</b>" in cohort.classes
 
 
