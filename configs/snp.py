@@ -61,7 +61,7 @@ def get_config(variant: str = "") -> ConfigDict:
         "flow_steps": 2,
     }
     config.loss = {
-        "visits_ahead": 3,  # targets of each history, which is what teaches longer horizons
+        "visits_ahead": 3,  # targets of each history: the next visit, and some from the rest
         "kl_warmup": 150,  # steps; without it the latent path is never used
         "encoder_decay": 25.0,
         "head_decay": 25.0,

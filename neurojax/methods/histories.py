@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from neurojax.cohort.cohort import Cohort
 from neurojax.features.history import Past, encode
@@ -54,7 +54,8 @@ def examples(scales: Model, train: Cohort, window: int, ahead: int) -> Arrays:
     targets, last = line.targets, line.previous[line.targets]
     arrays = inputs(scales, unpack(line.blocks(last, line.time[targets])), window)
 
-    later, final = targets[:, None] + np.arange(ahead), line.final[targets, None]
+    final = line.final[targets, None]
+    later = targets[:, None] + _offsets(final - targets[:, None], ahead)
     exists, later = later <= final, np.minimum(later, final)
     values = line.cohort.measures[scales["scores"]].to_numpy(float)
     normal, lower, upper = np.empty((3, *values.shape))
@@ -99,6 +100,17 @@ def risk_values(risks: Float[np.ndarray, "questions years"], state: np.ndarray) 
     """The risk columns, blank for someone whose one-hot `state` is unknown or the final class."""
     at_risk = state[:, :-2].any(axis=1, keepdims=True)
     return dict(zip(RISKS.values(), np.where(at_risk, risks.astype(float), np.nan).T, strict=True))
+
+
+def _offsets(left: Int[np.ndarray, "rows 1"], ahead: int) -> Int[np.ndarray, "rows ahead"]:
+    """0 for the next visit, then rising offsets spread geometrically over the visits `left`.
+
+    Always taking the nearest visits would leave the long horizons of a frequently seen cohort
+    unlearnt. Each history starts at its own phase, so that together they cover every offset.
+    """
+    phase, slot = np.arange(len(left))[:, None] * 0.618034 % 1, np.arange(ahead)
+    spread = (left + 1) ** ((slot[:-1] + phase) / max(ahead - 1, 1))
+    return np.maximum.accumulate(np.hstack([0 * left, spread.astype(int)]) - slot, axis=1) + slot
 
 
 def _score_columns(scales: Model) -> list[int]:

@@ -134,6 +134,13 @@ def test_a_baseline_copes_with_an_absent_class_a_blank_score_and_nobody_to_forec
     ).empty
 
 
+def test_training_targets_are_the_next_visit_and_others_from_the_whole_record(simulated):
+    batch = histories.examples(histories.fit_scales(simulated), simulated, 4, 3)
+    years = np.where(batch["weight"] > 0, batch["horizon"], np.nan)
+    np.testing.assert_allclose(years[:, 0], forecast.answers(simulated)["horizon"], rtol=1e-6)
+    assert not (np.diff(years) <= 0).any() and np.sum(years > 7) > 10
+
+
 def test_transitions_recover_a_markov_chain():
     rng, rates = np.random.default_rng(0), np.array([[-0.1, 0.1, 0], [0.05, -0.25, 0.2], [0, 0, 0]])
     step, states = expm(rates / 2).cumsum(axis=1), [rng.integers(0, 2, 3000)]
