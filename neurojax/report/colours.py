@@ -13,8 +13,8 @@ from matplotlib.lines import Line2D
 
 from neurojax.report.canvas import LINE, colour_bar, text_width, wrap
 
-# Okabe and Ito's colours, less the yellow, which is lost on white paper.
-PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222")
+# Okabe and Ito's colours, less yellow, and with a grey for black so that error bars show.
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#666666")
 MARKERS = "o^sDvPX"
 DASHES = ("-", "--", "-.", ":", (0, (7, 2)), (0, (4, 1, 1, 1, 1, 1)), (0, (2, 2)))
 MOST_LEVELS = 4 * len(PALETTE)
