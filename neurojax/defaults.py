@@ -75,7 +75,7 @@ def with_detector(config: ConfigDict) -> ConfigDict:
         "contrast": 0.1,
         "noise": 0.05,
     }
-    config.train.update(steps=3000, batch=8, warmup=150, validation=0.0, evaluate_every=100)
+    config.train.update(steps=2000, batch=8, warmup=150, validation=0.0, evaluate_every=100)
     config.train.average = 0.995
     return config
 
