@@ -80,7 +80,7 @@ def wrap(text: Any, width: float, lines: int = 2) -> str:
     return textwrap.fill(str(text), max(int(width / LETTER), 8), max_lines=lines, placeholder="…")
 
 
-def tick_text(value: float, _: int | None = None) -> str:
+def tick_text(value: float, _: float = 0) -> str:
     """Each tick with its own exponent, since a shared one would lie over the title."""
     return re.sub(r"e\+?(-?)0?", r"e\1", f"{value:.6g}").replace("-", "−")
 

@@ -92,7 +92,7 @@ def _drawings(section: Section) -> Iterator[Drawing]:
 
 def _missing_columns(options: Mapping[str, Any], table: pd.DataFrame) -> list[str]:
     keys = ("x", "y", "value", "colour", "panel", "low", "high", "points")
-    named = [name for key in keys for name in np.ravel(options.get(key)).tolist()]
+    named = [name for key in keys for name in np.ravel(options.get(key, "")).tolist()]
     return [name for name in named if name and isinstance(name, str) and name not in table]
 
 
