@@ -30,6 +30,8 @@ def get_config(variant: str = "") -> ConfigDict:
     config = base_config()
     config.method = "cdaa"
     config.baselines = "demographics,linear,focused_linear,trees"
+    config.train.steps = 200
+    config.train.learning_rate = 6e-3
     config.model = {
         "width": 64,
         "age_size": 16,
@@ -60,7 +62,7 @@ def get_config(variant: str = "") -> ConfigDict:
         "decorrelation": 0.05,
         "trajectory": 0.01,
         "reweighting": 1.0,
-        "mmd": 0.5,
+        "mmd": 2.0,
         "adversary": 0.1,
         "invariance": 0.1,
         "supcon": 0.02,

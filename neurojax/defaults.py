@@ -13,6 +13,22 @@ COLUMNS = (
 )  # fmt: skip
 
 
+MULTIMODAL_VARIANTS = {
+    "everything": {
+        "simulate.modalities": "image,pet,fmri,dwi,speech,transcript,genetic,fluid,clinical"
+    },
+    "smoke": {
+        "simulate.people": 60,
+        "simulate.voxel_mm": 16.0,
+        "split.folds": 2,
+        "split.inner": 1,
+        "train.steps": 20,
+        "train.evaluate_every": 10,
+        "evidence.resamples": 200,
+    },
+}
+
+
 def base_config() -> ConfigDict:
     """The keys that all methods share, unlocked so that a recipe can add its own."""
     config = ConfigDict()
@@ -91,6 +107,19 @@ def with_regions(config: ConfigDict) -> ConfigDict:
         "parts": 3,
     }
     return with_detector(config)
+
+
+def with_modalities(config: ConfigDict) -> ConfigDict:
+    """Adds the keys of the methods that fuse modalities. docs/fusion.md explains each."""
+    config.baselines = "demographics,alone,late_average,concatenation"
+    config.data.columns.update(fmri="", dwi="", audio="", transcript="", genotype="")
+    config.data.modalities = {"clinical": "", "fluid": "", "genetic": ""}
+    config.regional = {"atlas": "neuromorphometrics"}
+    config.augment = {"modality_dropout": 0.15}
+    config.simulate.update(people=600, voxel_mm=10.0, missing=0.3, interaction=1.5, seed=0)
+    config.simulate.modalities = "image,genetic,fluid,clinical"
+    config.train.update(steps=150, batch=64, learning_rate=0.02, validation=0.0, evaluate_every=25)
+    return config
 
 
 def with_variants(

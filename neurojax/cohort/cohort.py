@@ -1,8 +1,8 @@
 """A cohort in memory: its rows, their inputs, and the story of who was left out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -57,6 +57,7 @@ class Cohort:
     flow: tuple[FlowStep, ...] = ()
     problems: tuple[Problem, ...] = ()
     truth: dict[str, np.ndarray] | None = None  # what was planted, in a simulated cohort
+    blocks: Mapping[str, Any] = field(default_factory=dict)  # inputs that a row may lack
 
     def __len__(self) -> int:
         return len(self.rows)

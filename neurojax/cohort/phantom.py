@@ -32,7 +32,7 @@ TEMPLATE_ORIGIN, TEMPLATE_MM = np.array([-98, -134, -72], np.float32), 2
 CSF, GREY = 0.3, 0.74  # the template's intensities, with white matter at 1
 REFERENCE_AGE = 70.0
 VENTRICLE_MM_A_YEAR, CORTEX_LOSS_A_YEAR = 0.1, 0.012
-ATROPHY_LOSS = 0.3  # the share of grey matter lost at severity 1, where the weight is 1
+ATROPHY_LOSS = 0.2  # the share of grey matter lost at severity 1, where the weight is 1
 SHAPE_MM, DENSITY_SPREAD = 1.2, 0.09  # how much people differ
 
 

@@ -67,7 +67,7 @@ def _score_scans(saved: SavedModel, paths: list[Path], site: str, folder: Path) 
     table = beside(pd.DataFrame({"input": list(map(str, paths))}), saved.predict(cohort))
     if "details" in table:
         _write_outputs(saved, table, folder)
-    if saved.model["inputs"]["scans"] and "set" in table:
+    if (scans := saved.model["inputs"]["scans"]) and "set" in table and not scans.get("optional"):
         names, scored = output_names(paths), np.flatnonzero(_scored(table))
         for place in scored[:MOST_SHEETS]:
             row = cohort.take(np.arange(len(cohort)) == place)

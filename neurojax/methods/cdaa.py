@@ -76,14 +76,14 @@ def set_up(
     if classes > config.model.disease_size:
         raise InputError(f"{classes} classes need --config.model.disease_size={classes} or more.")
     stratum, strata = inputs.strata(train, config.align.age_bands)
-    weights = _cell_weights(labels, stratum, classes, strata, config.align.cap)
+    weights = row_weights(labels, stratum, classes, strata, config.align.cap)
     weights **= config.loss.reweighting
     site, sites = inputs.ids(train.rows["site"])
     age = [float(ages.mean()), float(ages.std(ddof=0)) or 1.0] if ages.notna().any() else None
     standard_age = (ages.to_numpy(float) - age[0]) / age[1] if age else ages.to_numpy(float)
     targets = {
         "class": Target(one_hot(labels, classes), FOCUSED, weights),
-        "age": Target(standard_age[:, None], FOCUSED),
+        "age": Target(standard_age[:, None], FOCUSED, bends=True),
     } | ({"site": Target(one_hot(site, sites), PLAIN)} if sites > 1 else {})
     wide, held_out = fit_wide(train, targets, seed)
     scores = inputs.score_matrix(held_out)
@@ -117,7 +117,7 @@ def set_up(
     return learner, model, columns
 
 
-def _cell_weights(
+def row_weights(
     labels: np.ndarray, stratum: np.ndarray, classes: int, strata: int, cap: float
 ) -> np.ndarray:
     """Padded with unlabelled rows to a round length, so that folds share one compilation."""
@@ -163,7 +163,7 @@ def _encode(
     with jax.default_matmul_precision("highest"):
         posteriors = bound.encode(centred_patches(volumes, constants), scores, constants["trust"])
         a, d = (posterior.mean for posterior in posteriors)
-        logits, age = bound.heads(a, d)
+        logits, age = bound.heads(a, d, constants["trust"])
     return jax.nn.softmax(logits), age, a, d
 
 

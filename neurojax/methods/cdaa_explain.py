@@ -18,8 +18,12 @@ def sections(model: Model, train: Cohort, held_out: Cohort) -> list[Section]:
     codes = cdaa.predict(model, train).codes
     change = counterfactual_change(model, train, held_out)
     if train.images is None:
-        return [_curves(model), _changed_measures(model, train, change)]
-    found = [_curves(model), _pathways(model, train, codes), _counterfactual(model, train, change)]
+        return [loss_curves(model), _changed_measures(model, train, change)]
+    found = [
+        loss_curves(model),
+        _pathways(model, train, codes),
+        _counterfactual(model, train, change),
+    ]
     return found + ([_recovery(train, change)] if train.truth else [])
 
 
@@ -33,7 +37,7 @@ def counterfactual_change(model: Model, train: Cohort, people: Cohort) -> Volume
     return (cdaa.effect(model, a, d + shift) - cdaa.effect(model, a, d)).mean(0)
 
 
-def _curves(model: Model) -> Section:
+def loss_curves(model: Model) -> Section:
     table = pd.DataFrame(model["curves"]).dropna(axis=1, how="all").rename(columns={"step": "Step"})
     table = table.melt("Step", var_name="Term", value_name="Value")
     terms = table["Term"].str.replace("_", " ")

@@ -64,11 +64,11 @@ class Cdaa:
         age, disease = net.encode(
             centred_patches(seen, constants), batch["scores"], constants["trust"]
         )
-        a, d = _sample(age_key, age), _sample(disease_key, disease)
-        logits, predicted_age = net.heads(a, d)
+        a, d = sample(age_key, age), sample(disease_key, disease)
+        logits, predicted_age = net.heads(a, d, constants["trust"])
         labels, weights, means = batch["label"], batch["weight"], (age.mean, disease.mean)
         aligning, bank, moments = self._alignment(net, disease.mean, batch, state)
-        gathering, centres = _contrast(net, disease.mean, batch, state.centres, nudge_key)
+        gathering, centres = contrast(net, disease.mean, batch, state.centres, nudge_key)
         terms = {
             **_decoding(net, a, d, centred_patches(volumes, constants), batch, centres),
             "kl_age": elbo.gaussian_kl(*age),
@@ -90,7 +90,7 @@ class Cdaa:
         net, weights = self.net.bind({"params": params}), constants["weights"]
         patches = centred_patches(batch["x"], constants)
         a, d = (q.mean for q in net.encode(patches, batch["scores"], constants["trust"]))
-        logits, age = net.heads(a, d)
+        logits, age = net.heads(a, d, constants["trust"])
         nats = -jnp.sum(
             jax.nn.one_hot(batch["label"], net.classes) * jax.nn.log_softmax(logits), -1
         )
@@ -117,12 +117,12 @@ class Cdaa:
         return {"mmd": discrepancy, "adversary": adversary, "invariance": divergence}, bank, moments
 
 
-def _sample(key: PRNGKeyArray, posterior: Posterior) -> Codes:
+def sample(key: PRNGKeyArray, posterior: Posterior) -> Codes:
     noise = jax.random.normal(key, posterior.mean.shape)
     return posterior.mean + jnp.exp(posterior.log_variance / 2) * noise
 
 
-def _contrast(
+def contrast(
     net: Any, d: Codes, batch: Batch, centres: contrastive.Centres, key: PRNGKeyArray
 ) -> tuple[Terms, contrastive.Centres]:
     labels, people, weights = batch["label"], batch["person"], batch["weight"]

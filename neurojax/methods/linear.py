@@ -18,7 +18,7 @@ TASK = "classify"
 def fit(train: Cohort, config: ConfigDict, run: Run, powers: Sequence[int] = PLAIN) -> Model:
     targets = {
         "class": Target(one_hot(train.labels, len(train.classes)), powers),
-        "age": Target(train.rows[["age"]].to_numpy(float), powers),
+        "age": Target(train.rows[["age"]].to_numpy(float), powers, bends=powers != PLAIN),
     }
     return fit_wide(train, targets, seed_of(run.key))[0]
 

@@ -139,6 +139,7 @@ class Decoder(nn.Module):
 
     counts: tuple[int, ...]  # of patches
     width: int
+    size: int
     dtype: str
 
     @nn.compact
@@ -146,7 +147,12 @@ class Decoder(nn.Module):
         small = nn.initializers.variance_scaling(0.01, "fan_in", "normal")
         count = math.prod(self.counts)
         spread = nn.Dense(count * self.width, use_bias=False, dtype=self.dtype, kernel_init=small)
-        return DilatedMixing((1,), self.dtype)(spread(codes).reshape(len(codes), *self.counts, -1))
+        tokens = DilatedMixing((1,), self.dtype)(
+            spread(codes).reshape(len(codes), *self.counts, -1)
+        )
+        if self.size == self.width:
+            return tokens
+        return nn.Dense(self.size, use_bias=False, dtype=self.dtype)(tokens)
 
 
 def cosine_basis(patch: tuple[int, ...], size: int, count: int) -> Float[np.ndarray, "count size"]:
@@ -186,18 +192,23 @@ class NeuroFactNet(nn.Module):
         patch = patch_shape(self.shape)
         counts = tuple(size // side for size, side in zip(self.shape, patch, strict=False))
         numbers = math.prod(patch) * self.shape[-1]
-        # A row of measures has no smooth patterns to favour, so its basis is complete.
-        kept = numbers if math.prod(patch) == 1 else min(self.width // 2, numbers)
-        self.patterns = self.param(
-            "patterns", lambda _: jnp.float32(cosine_basis(patch, numbers, kept))
-        )
-        self.decoders = [Decoder(counts, kept, self.dtype) for _ in range(1 + self.additive)]
+        kept = min(self.width // 2, numbers)
+        if self.is_image:
+            cosines = cosine_basis(patch, numbers, kept)
+            self.patterns = self.param("patterns", lambda _: jnp.float32(cosines))
+        widths = (kept, kept) if self.is_image else (self.width, numbers)
+        self.decoders = [Decoder(counts, *widths, self.dtype) for _ in range(1 + self.additive)]
         self.classify = nn.Dense(self.classes, kernel_init=lambda _, s, t: jnp.eye(*s, dtype=t) / 2)
         self.regress = nn.Dense(1, kernel_init=lambda _, s, t: jnp.eye(*s, dtype=t))
         self.project = nn.Sequential([nn.Dense(self.width), nn.relu, nn.Dense(self.disease_size)])
         self.guess = nn.Sequential(
             [nn.Dense(self.width), nn.relu, nn.Dense(self.classes * self.strata)]
         )
+
+    @property
+    def is_image(self) -> bool:
+        """Measures have no smooth patterns to favour, so they are their own coefficients."""
+        return math.prod(self.shape[:3]) > 1
 
     def _pass_scores(self, key: Array, shape: tuple[int, ...], dtype: jnp.dtype) -> Array:
         classes = jnp.arange(self.classes)
@@ -212,11 +223,15 @@ class NeuroFactNet(nn.Module):
     def encode(
         self, patches: Patches, scores: Float[Array, "n scores"], trust: float | Array = 1.0
     ) -> tuple[Posterior, Posterior]:
-        """q(a) and q(d). `trust` scales what the deep path adds to d."""
+        """q(a) and q(d). `trust` bounds the deep path's say in what is supervised.
+
+        Unbounded, it learns a few hundred people by heart. The first number of a is brain age,
+        and the others are free to describe anatomy.
+        """
         features = jnp.float32(self.encoder(patches))
-        is_age = jnp.arange(self.age_size + self.disease_size) < self.age_size
-        deep = self.from_deep(features)
-        mean = self.from_wide(scores) + jnp.where(is_age, deep, trust * jnp.tanh(deep))
+        deep, place = self.from_deep(features), jnp.arange(self.age_size + self.disease_size)
+        deep = jnp.where((place > 0) & (place < self.age_size), deep, trust * jnp.tanh(deep))
+        mean = self.from_wide(scores) + deep
         log_variance = -6 * nn.sigmoid(self.spread(features))
         age, disease = slice(self.age_size), slice(self.age_size, None)
         return (
@@ -230,15 +245,22 @@ class NeuroFactNet(nn.Module):
         return jax.scipy.linalg.solve_triangular(factor, self.patterns, lower=True)
 
     def coefficients(self, patches: Patches) -> Patches:
+        if not self.is_image:
+            return patches
         return jnp.matmul(patches.astype(self.dtype), self.basis().T.astype(self.dtype))
 
     def decode(self, a: Codes | None, d: Codes | None) -> Float[Array, "n x y z channels"]:
         """D(a, d) - D(0, 0) in voxels."""
-        return from_patches(self.effect(a, d) @ self.basis(), patch_shape(self.shape))
+        effect = self.effect(a, d)
+        return from_patches(
+            effect @ self.basis() if self.is_image else effect, patch_shape(self.shape)
+        )
 
-    def heads(self, a: Codes, d: Codes) -> tuple[Float[Array, "n classes"], Float[Array, " n"]]:
+    def heads(
+        self, a: Codes, d: Codes, trust: float | Array = 1.0
+    ) -> tuple[Float[Array, "n classes"], Float[Array, " n"]]:
         """Class logits from d alone, and standardised age from a alone."""
-        return self.classify(d), self.regress(a)[:, 0]
+        return self.classify(d), self.regress(a.at[:, 1:].multiply(trust**2))[:, 0]
 
     def projection(self, d: Codes) -> Codes:
         return self.project(d)

@@ -1,5 +1,6 @@
 """From a config to cohorts that a method can read."""
 
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,26 +9,30 @@ from types import ModuleType
 import pandas as pd
 from ml_collections import ConfigDict
 
+from neurojax import __version__
 from neurojax.cohort.class_folders import with_known_ids
 from neurojax.cohort.cohort import Cohort
+from neurojax.cohort.columns import FILES, FILES_OR_TEXT
 from neurojax.cohort.images import scan_digest, with_shards
+from neurojax.cohort.modalities import naming, scan_grids, with_scan_block
 from neurojax.cohort.read import read_cohort
 from neurojax.cohort.views import grid_of
 from neurojax.errors import InputError, raise_errors
 from neurojax.imaging import PIPELINE_VERSION
+from neurojax.imaging.grid import Grid
 from neurojax.io.files import cache_folder, digest
 from neurojax.io.scans import probe_scan
 from neurojax.records import Model
 from neurojax.study.options import external_options, reading_options
 from neurojax.study.plugins import listed
 
-FILE_COLUMNS = ("image", "pet", "segmentation")
-
 
 def read_cohorts(config: ConfigDict, task: ModuleType) -> tuple[Cohort, Cohort | None]:
     """The study's cohort, simulated if no table is named, and the external one."""
     options = reading_options(config) | {"needs_scans": getattr(task, "NEEDS_SCANS", True)}
-    table, truth = (config.data.table, None) if config.data.table else _simulate(config, task)
+    table, truth = (
+        (config.data.table, None) if config.data.table else _simulate(config, task, options)
+    )
     cohort = prepared(replace(read_cohort(str(table), **options), truth=truth), task)
     if not config.data.external:
         return cohort, None
@@ -43,9 +48,16 @@ def prepared(cohort: Cohort, task: ModuleType) -> Cohort:
     return cohort
 
 
-def _simulate(config: ConfigDict, task: ModuleType) -> tuple[Path, dict]:
+def _simulate(config: ConfigDict, task: ModuleType, options: dict) -> tuple[Path, dict]:
+    """The table and what was planted. Its modalities' columns fill in any blanks in `options`."""
     settings = config.simulate.to_dict()
-    folder = cache_folder() / "simulated" / digest(task.__name__, settings)[:20]
+    folder = cache_folder() / "simulated" / digest(__version__, task.__name__, settings)[:20]
+    if "modalities" in settings:
+        from neurojax.cohort.simulate_multimodal import COLUMNS, simulate_multimodal
+
+        for name in set(COLUMNS) & set(listed(settings["modalities"])) & set(options["modalities"]):
+            options["modalities"][name] = options["modalities"][name] or COLUMNS[name]
+        return simulate_multimodal(folder, **settings), {}
     if hasattr(task, "simulate"):
         return task.simulate(folder, settings), {}
     from neurojax.cohort.simulate import load_truth, simulate_cohort
@@ -56,8 +68,10 @@ def _simulate(config: ConfigDict, task: ModuleType) -> tuple[Path, dict]:
 def fingerprint(cohort: Cohort) -> str:
     """A hash of all that was read, wherever the files lie."""
     rows = cohort.rows.drop(columns=["file", "row"])
-    for column in set(FILE_COLUMNS) & set(rows):
-        rows[column] = [scan_digest(path) for path in rows[column]]
+    for column in {*FILES, *FILES_OR_TEXT} & set(rows):
+        cells, suffix = rows[column].unique(), FILES_OR_TEXT.get(column)
+        digests = {cell: scan_digest(cell) for cell in cells if not suffix or suffix.search(cell)}
+        rows[column] = [digests.get(cell, cell) for cell in rows[column]]
     tables = [table for table in (rows, cohort.measures) if table.size]
     hashes = [pd.util.hash_pandas_object(table, index=False).tolist() for table in tables]
     return digest(hashes, list(rows), list(cohort.measures), cohort.classes)
@@ -74,10 +88,12 @@ def scan_recipe(cohort: Cohort, config: ConfigDict) -> Model | None:
             raise InputError("data.channels is set, but the table has no `image` or `pet` column.")
         return None
     aligned = config.data.aligned or not config.data.table or _are_slices(rows[have[0]])
-    channels = [name for name in have if name == have[0] or (rows[name] != "").all()]
+    optional = "modalities" in config.data
+    channels = [name for name in have if optional or name == have[0] or (rows[name] != "").all()]
     if not aligned and "image" in have:
         channels.insert(1, "grey")
     recipe = {"channels": listed(config.data.channels) or channels, "register": not aligned}
+    recipe |= {"optional": True} if optional else {}
     return recipe if aligned else recipe | {"pipeline": PIPELINE_VERSION}
 
 
@@ -118,5 +134,22 @@ def with_images(
     """The cohort with its scans in shards, on the grid of `like` if that is given."""
     if recipe is None:
         return cohort
+    if recipe.get("optional"):
+        grids = {} if like is None else scan_grids(like)
+        return with_optional_scans(cohort, recipe, grids, with_shards, qc)
     grid = grid_of(like.images) if like is not None and like.images else None
     return with_shards(registered(cohort, recipe, qc), recipe["channels"], grid)
+
+
+def with_optional_scans(
+    cohort: Cohort, recipe: Model, grids: Mapping, store: Callable, qc: Path | None = None
+) -> Cohort:
+    """T1 and PET as two blocks, each held by `store`. A row without a good scan stays."""
+    for kind in ("image", "pet"):
+        channels = [name for name in recipe["channels"] if (name == "pet") == (kind == "pet")]
+        grid = Grid(tuple(grids[kind][0]), grids[kind][1]) if kind in grids else None
+        page = qc.with_stem(f"{qc.stem}_pet") if qc and kind == "pet" else qc
+        if channels and len(own := naming(cohort, kind)):
+            own = registered(own, recipe | {"channels": channels}, page)
+            cohort = with_scan_block(cohort, kind, store(own, channels, grid))
+    return cohort

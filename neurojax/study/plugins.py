@@ -33,7 +33,11 @@ def module_from_file(path: Path) -> ModuleType:
 
 
 def load_method(name: str) -> ModuleType:
-    """One of ours by its short name, or the user's own by module name or path."""
+    """One of ours by its short name, or the user's own by module name or path.
+
+    `NAME:ARGUMENT` is what the module's `given(ARGUMENT)` returns.
+    """
+    name, _, argument = (name, "", "") if name.endswith(".py") else name.partition(":")
     if name.endswith(".py"):
         method = module_from_file(Path(name).resolve())
     else:
@@ -47,7 +51,9 @@ def load_method(name: str) -> ModuleType:
             ) from error
     if missing := [part for part in ("TASK", "fit", "predict") if not hasattr(method, part)]:
         raise InputError(f"{name!r} is not a method: it lacks {', '.join(missing)}.")
-    return method
+    if argument and not hasattr(method, "given"):
+        raise InputError(f"The method {name!r} takes nothing after a colon.")
+    return method.given(argument) if argument else method
 
 
 def task_of(method: ModuleType) -> ModuleType:
@@ -55,7 +61,9 @@ def task_of(method: ModuleType) -> ModuleType:
 
 
 def short_name(method: str) -> str:
-    return Path(method).stem if method.endswith(".py") else method.rpartition(".")[2]
+    if method.endswith(".py"):
+        return Path(method).stem
+    return "_".join(reversed(method.rpartition(".")[2].split(":")))  # alone:pet is pet_alone
 
 
 def listed(names: str) -> list[str]:

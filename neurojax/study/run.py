@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.labels import label_problems
+from neurojax.cohort.modalities import scan_grids
 from neurojax.cohort.splits import assign_folds
 from neurojax.errors import InputError, raise_errors
 from neurojax.evaluation.duplicates import link_duplicates, without_shared_people
@@ -120,6 +121,7 @@ def _conduct(
     if config.evidence.shuffle_labels:
         cohort = shuffle_labels(cohort, config.seed)
     check_harmonise(cohort, config.harmonise)
+    config = _with_each_baseline(config, cohort)
     splits = _splits(cohort, config)
     _write_splits(workdir, cohort, splits)
 
@@ -142,18 +144,30 @@ def _method_prepared(cohort: Cohort, config: ConfigDict) -> Cohort:
     return method.prepare(cohort, config) if hasattr(method, "prepare") else cohort
 
 
+def _with_each_baseline(config: ConfigDict, cohort: Cohort) -> ConfigDict:
+    """A baseline that has `arguments` stands for one baseline for each of them."""
+    names = []
+    for name in listed(config.baselines):
+        arguments = getattr(load_method(name), "arguments", None)
+        names += [f"{name}:{each}" for each in arguments(cohort)] if arguments else [name]
+    return ConfigDict(config.to_dict() | {"baselines": ",".join(dict.fromkeys(names))}).lock()
+
+
 def _inputs(cohort: Cohort, recipe: Model | None, config: ConfigDict) -> Model:
     """What `predict` must know to read new people as the study read these."""
     options = reading_options(config)
     images = cohort.images
     grid = {"shape": images.shape[:3], "affine": images.affine} if images else {}
+    grid |= {"grids": scan_grids(cohort)} if cohort.blocks else {}
+    kept = {"preset", "columns", "merge", "modalities"}
+    aligned = config.data.aligned or not config.data.table
     return {
-        "table": {name: options[name] for name in ("preset", "columns", "merge")},
+        "table": {name: value for name, value in options.items() if name in kept},
         "features": list(cohort.measures),
         "scans": recipe and recipe | grid,
         "sites": sorted(set(cohort.rows["site"]) - {""}),
         "simulated": not config.data.table,
-        "config": {key: value for key, value in config.to_dict().items() if key != "data"},
+        "config": config.to_dict() | {"data": {"aligned": aligned}},
     }
 
 

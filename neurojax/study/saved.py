@@ -1,6 +1,6 @@
 """A saved model, and its answers for new people."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
@@ -15,11 +15,12 @@ from neurojax.cohort.read import read_cohort
 from neurojax.errors import InputError, raise_errors
 from neurojax.evaluation.novelty import is_novel
 from neurojax.imaging.grid import Grid
+from neurojax.io.audio import AUDIO_SUFFIX
 from neurojax.io.models import load_model
 from neurojax.records import Model
 from neurojax.study.fitting import answer, beside, questions
 from neurojax.study.harmonise import harmonised, unharmonised_rows
-from neurojax.study.inputs import registered
+from neurojax.study.inputs import registered, with_optional_scans
 from neurojax.study.plugins import load_method, task_of
 
 NOVEL = "It is unlike the training data, so do not rely on this prediction."
@@ -59,25 +60,33 @@ class SavedModel:
         raise_errors(cohort.problems)
         return cohort
 
-    def read_scans(self, paths: Sequence[Path], site: str = "") -> Cohort:
+    def read_scans(self, paths: Iterable[str | Path], site: str = "") -> Cohort:
         """One row a file."""
         inputs = self.model["inputs"]
         channels = (inputs["scans"] or {}).get("channels", ["image"])
-        if inputs["features"] or ("pet" in channels and len(channels) > 1):
+        optional = "modalities" in inputs["table"]  # then one file is enough
+        if not optional and (inputs["features"] or ("pet" in channels and len(channels) > 1)):
             needed = ", ".join(
                 [*(inputs["scans"] or {}).get("channels", []), *inputs["features"]][:6]
             )
             raise InputError(f"This model reads more than one scan ({needed}). Give it a table.")
         names = [str(path) for path in paths]
         rows = pd.DataFrame({"subject": names, "file": names, "row": range(len(names))})
-        rows["pet" if "pet" in channels else "image"] = [str(path.absolute()) for path in paths]
+        files = pd.Series([str(Path(name).absolute()) for name in names], dtype=str)
+        heard = optional & (files.str.contains(AUDIO_SUFFIX) | (not inputs["scans"]))
+        rows["pet" if channels == ["pet"] else "image"] = files.mask(heard, "")
+        if optional:
+            rows["audio"] = files.where(heard, "")
         rows = rows.assign(visit="", label="", sex="", site=site, time=np.nan, age=np.nan)
-        return Cohort(rows, pd.DataFrame(index=rows.index), tuple(self.model["classes"]))
+        blank = pd.DataFrame(np.nan, rows.index, inputs["features"])
+        return Cohort(rows, blank, tuple(self.model["classes"]))
 
     def ready(self, cohort: Cohort) -> Cohort:
         """The rows that can be scored, after every step that the training rows went through."""
         inputs = self.model["inputs"]
-        if scans := inputs["scans"]:
+        if (scans := inputs["scans"]) and scans.get("optional"):
+            cohort = with_optional_scans(cohort, scans, scans["grids"], with_scans)
+        elif scans:
             cohort = registered(cohort, scans)
             grid = Grid(tuple(scans["shape"]), scans["affine"])
             cohort = with_scans(cohort, scans["channels"], grid)
@@ -124,7 +133,7 @@ class SavedModel:
         warnings = {UNHARMONISED: unharmonised_rows(model["harmonise"], cohort)}
         if model["inputs"]["sites"]:
             warnings[NEW_SITE] = (~site.isin(["", *model["inputs"]["sites"]])).to_numpy()
-        if cohort.measures.size:
+        if cohort.measures.size and "modalities" not in model["inputs"]["table"]:
             warnings[NO_MEASURES] = cohort.measures.isna().all(axis=1).to_numpy()
         if hasattr(self.method, "warnings"):
             warnings |= self.method.warnings(model["members"][0], cohort)

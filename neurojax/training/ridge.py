@@ -15,7 +15,9 @@ PLAIN = (0,)
 FOCUSED = (0, 2, 8)
 PENALTIES = np.logspace(-3, 1.5, 10)  # in units of the mean squared length of a row
 MOST_RELEVANT = 4096  # the inputs that a focused expert keeps
+SEGMENTS = 5  # of a link
 
+Link = dict[str, np.ndarray]
 Inputs = Float[np.ndarray, "n inputs"]
 Outputs = Float[np.ndarray, "n targets"]
 Weights = Float[np.ndarray, " n"]
@@ -36,7 +38,9 @@ def fit_ridge(
     x, y = x - x_mean, y - y_mean
     experts = [_expert(x, y, weights, parts, power) for power in powers]
     slopes, scores = (np.concatenate(each) for each in zip(*experts, strict=True))
-    shares = _shares(scores, y, weights, len(np.unique(parts)) > 1)
+    # Where few people cannot tell them apart, favour focus and a strong penalty.
+    prior = np.outer(1 + np.array(powers), np.minimum(PENALTIES, 3) ** 0.5).ravel()
+    shares = _shares(scores, y, weights, prior, len(np.unique(parts)) > 1)
     slope = np.tensordot(shares, slopes, 1)
     return Ridge(slope, y_mean - x_mean @ slope, y_mean + np.tensordot(shares, scores, 1))
 
@@ -102,16 +106,43 @@ def _times(matrix: np.ndarray, stack: np.ndarray) -> np.ndarray:
     return np.moveaxis(np.tensordot(matrix, stack.astype(matrix.dtype), (1, 1)), 0, 1)
 
 
-def _shares(scores: np.ndarray, y: Outputs, weights: Weights, tested: bool) -> np.ndarray:
+def _shares(
+    scores: np.ndarray, y: Outputs, weights: Weights, prior: np.ndarray, tested: bool
+) -> np.ndarray:
     """Each candidate's weight in the average, times the gain that undoes its shrinkage."""
     if not tested:
-        return np.full(len(scores), 1 / len(scores))
+        return prior / prior.sum()
     agreement = np.einsum("cnt,nt,n->c", scores, y, weights)
     power = np.einsum("cnt,cnt,n->c", scores, scores, weights) + 1e-30
     total = np.einsum("nt,nt,n->", y, y, weights) + 1e-30
     # The floor keeps a ranking where a small sample shows none.
     correlation = np.clip(agreement / np.sqrt(power * total), 0.02, 1 - 1e-9)
-    # Half the Gaussian log-likelihood: candidates are judged on few people, so hedge.
-    evidence = -np.log1p(-(correlation**2)) / (4 * np.sum(weights**2))
-    shares = np.exp(evidence - evidence.max())
+    # A quarter of the Gaussian log-likelihood: candidates are judged on few people, so hedge.
+    evidence = -np.log1p(-(correlation**2)) / (8 * np.sum(weights**2))
+    shares = prior * np.exp(evidence - evidence.max())
     return shares / shares.sum() * correlation * np.sqrt(total / np.maximum(power, 1e-12 * total))
+
+
+def fit_link(scores: Float[np.ndarray, " n"], y: Float[np.ndarray, " n"]) -> Link:
+    """An increasing, piecewise linear curve from held-out scores to their target.
+
+    A brain changes slowly in early adult life and fast later, so a linear score bends with age.
+    """
+    from scipy.optimize import nnls
+
+    knots = np.quantile(scores, np.arange(1, SEGMENTS) / SEGMENTS)
+    pieces = _pieces(scores[:, None], knots)[:, 0]
+    prior = np.eye(SEGMENTS) * scores.std()  # one person's worth of belief in a straight line
+    design = np.vstack([pieces - pieces.mean(0), prior])
+    slopes, _ = nnls(design, np.concatenate([y - y.mean(), prior.sum(1)]))
+    return {"knots": knots, "slopes": slopes, "at_0": np.array(y.mean() - pieces.mean(0) @ slopes)}
+
+
+def linked(link: Link | None, scores: Outputs) -> Outputs:
+    return (
+        scores if link is None else link["at_0"] + _pieces(scores, link["knots"]) @ link["slopes"]
+    )
+
+
+def _pieces(scores: Outputs, knots: np.ndarray) -> Float[np.ndarray, "n targets segments"]:
+    return np.clip(scores[..., None], np.r_[-np.inf, knots], np.r_[knots, np.inf])

@@ -12,7 +12,7 @@ from neurojax.cohort.splits import inner_parts
 from neurojax.cohort.views import flat_inputs
 from neurojax.errors import InputError
 from neurojax.records import Model
-from neurojax.training.ridge import fit_ridge
+from neurojax.training.ridge import fit_link, fit_ridge, linked
 
 MAX_CELLS = 2**26  # rows times inputs; a larger cohort is fitted on a random sample of people
 PARTS = 5
@@ -23,6 +23,7 @@ class Target(NamedTuple):
     values: Float[np.ndarray, "rows width"]  # NaN where unknown
     powers: Sequence[int]
     weights: Float[np.ndarray, " rows"] | float = 1.0
+    bends: bool = False  # pass a single score through a fitted, increasing curve
 
 
 def one_hot(ids: np.ndarray, count: int) -> Float[np.ndarray, "rows count"]:
@@ -72,21 +73,25 @@ def fit_wide(
 ) -> tuple[Model, dict[str, Float[np.ndarray, "rows width"]]]:
     """The model, and each row's scores from a fit that never saw that person's targets."""
     scaler = fit_scaler(cohort)
-    sampled = _sample_people(cohort, MAX_CELLS // len(scaler["kept"]), seed)
+    sampled = sample_people(cohort, MAX_CELLS // len(scaler["kept"]), seed)
     sample = cohort.take(sampled)
     inputs = np.concatenate(list(standardised(scaler, sample)))
     parts = inner_parts(sample, PARTS, seed)
     visits = sample.rows.groupby("subject")["subject"].transform("size").to_numpy()
     model: Model = {"scaler": scaler, "targets": {}}
     fitted = {}
-    for name, (values, powers, weights) in targets.items():
+    for name, (values, powers, weights, bends) in targets.items():
         known = np.isfinite(values[sampled]).all(axis=1)
         weights = np.broadcast_to(weights, len(cohort))[sampled] / visits
         if known.any():
             x = inputs if known.all() else inputs[known]
             ridge = fit_ridge(x, values[sampled][known], weights[known], parts[known], powers)
             model["targets"][name] = {"slopes": np.float32(ridge.slopes), "at_0": ridge.intercept}
-            fitted[name] = np.flatnonzero(sampled)[known], ridge.held_out
+            held_out = ridge.held_out
+            if bends:
+                link = fit_link(held_out[:, 0], values[sampled][known, 0])
+                model["targets"][name]["link"], held_out = link, linked(link, held_out)
+            fitted[name] = np.flatnonzero(sampled)[known], held_out
     scores = _apply(model, iter([inputs])) if sampled.all() else wide_scores(model, cohort)
     for name, (rows, held_out) in fitted.items():
         scores[name][rows] = held_out
@@ -106,12 +111,12 @@ def _apply(model: Model, chunks: Iterator[np.ndarray]) -> dict[str, np.ndarray]:
     scores = np.concatenate([piece @ slopes for piece in pieces])
     ends = np.cumsum([len(target["at_0"]) for target in targets.values()])
     return {
-        name: own + target["at_0"]
+        name: linked(target.get("link"), own + target["at_0"])
         for (name, target), own in zip(targets.items(), np.hsplit(scores, ends[:-1]), strict=True)
     }
 
 
-def _sample_people(cohort: Cohort, most_rows: int, seed: int) -> np.ndarray:
+def sample_people(cohort: Cohort, most_rows: int, seed: int) -> np.ndarray:
     """Whole people, drawn at random, with the labelled first."""
     person, people = pd.factorize(cohort.groups, sort=True)
     unlabelled = np.bincount(person, cohort.labels >= 0) == 0
