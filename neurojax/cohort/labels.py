@@ -92,12 +92,12 @@ def conversion(
     words = history["label"].map(_word)
     demented, people = words.isin(DEMENTIA), history["subject"]
     onset = history["time"].where(demented).groupby(people).min()
-    well = (words != "") & ~demented & ~(history["time"] >= people.map(onset))
+    well = (words != "") & ~demented & ~(history["time"] >= people.map(onset).astype(float))
     last_well = history["time"].where(well).groupby(people).max()
-    until_onset = rows["subject"].map(onset) - rows["time"]
+    until_onset = rows["subject"].map(onset).astype(float) - rows["time"]
     at_risk = rows["label"].map(_word).isin(MCI) & ~(until_onset <= 0)
     first = rows["time"] == rows["time"].where(at_risk).groupby(rows["subject"]).transform("min")
-    followed = rows["subject"].map(last_well) - rows["time"]
+    followed = rows["subject"].map(last_well).astype(float) - rows["time"]
     slack = 1e-9  # a difference of times in years is not exact
     outcome = np.select(
         [until_onset <= years + slack, followed >= years - slack], [CONVERTING, STABLE], ""

@@ -110,6 +110,8 @@ def test_conversion_is_judged_at_the_horizon_from_the_first_visit_with_mci(years
 def test_conversion_sees_the_visits_that_a_filter_removes():
     cohort = read("adni/ADNIMERGE.csv", conversion_years=3, where="visit=bl")
     assert cohort.classes == ("sMCI", "pMCI") and len(cohort) == 2
+    nobody_converts = read("adni/ADNIMERGE.csv", conversion_years=3, merge="AD=")
+    assert list(nobody_converts.rows["subject"]) == ["9003"]
 
 
 def adni_download(root):

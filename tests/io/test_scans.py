@@ -1,4 +1,5 @@
 import gzip
+import locale
 
 import nibabel as nib
 import numpy as np
@@ -50,6 +51,7 @@ def write_dicom(tmp_path, codes="LPS"):
     image = sitk.Cast(sitk.ReadImage(saved(tmp_path, turned(codes))), sitk.sitkInt16)
     folder, writer = tmp_path / "dicom", sitk.ImageFileWriter()
     folder.mkdir()
+    before = locale.setlocale(locale.LC_ALL)
     writer.KeepOriginalImageUIDOn()
     axes = np.reshape(image.GetDirection(), (3, 3)).T[:2].ravel()
     for z in range(image.GetDepth()):
@@ -64,6 +66,7 @@ def write_dicom(tmp_path, codes="LPS"):
             plane.SetMetaData(tag, "\\".join(map(str, values)))
         writer.SetFileName(folder / f"{z * 5 % 11}.dcm")  # names say nothing of the order
         writer.Execute(plane)
+    locale.setlocale(locale.LC_ALL, before)  # the DICOM writer leaves it at "C"
     return folder
 
 
