@@ -14,8 +14,12 @@ from neurojax.cohort.sheet import Sheet, some
 from neurojax.defaults import COLUMNS
 from neurojax.errors import InputError
 from neurojax.io.cells import NO_VALUE, to_days, to_numbers
+from neurojax.io.genotypes import GENOTYPE_SUFFIX
+from neurojax.io.transcripts import TRANSCRIPT_SUFFIX
 
 SCANS = ("image", "pet", "segmentation")
+FILES = (*SCANS, "fmri", "dwi", "audio")
+FILES_OR_TEXT = {"transcript": TRANSCRIPT_SUFFIX, "genotype": GENOTYPE_SUFFIX}
 NUMBERS = ("age", "bmi", "slice", "entry_age", "since_entry")
 GROUPED = "\\d{1,3}([,. \u00a0]\\d{3})+"
 UNITS_A_YEAR = {"day": DAYS_A_YEAR, "week": DAYS_A_YEAR / 7, "month": 12.0, "year": 1.0}
@@ -40,7 +44,7 @@ def read_roles(
 ) -> pd.DataFrame:
     """The sheet's rows, with a column for each role that it fills. Scans lie in `folders`."""
     rows = pd.DataFrame({sheet.key: np.arange(len(sheet.cells)), "dropped": ""})
-    for role in dict.fromkeys([*COLUMNS, *preset.columns]):
+    for role in dict.fromkeys([*COLUMNS, *columns, *preset.columns]):
         candidates = [columns.get(role, ""), *preset.columns.get(role, ()), role]
         if role == "subject" and preset is PRESETS["freesurfer"]:
             candidates.append(sheet.names[0])
@@ -73,7 +77,7 @@ def report_absent(
     """Name each mapped column that no table has, and suggest columns for the roles left empty."""
     taken = {column for sheet in sheets for column in sheet.roles.values()}
     spare = [name for sheet in sheets for name in sheet.names if name not in taken]
-    for role in COLUMNS:
+    for role in dict.fromkeys([*COLUMNS, *columns]):
         wanted = columns.get(role, "")
         if wanted == "none" or any(_first_present(sheet, [wanted])[0] for sheet in sheets):
             continue
@@ -116,7 +120,10 @@ def _read_role(sheet: Sheet, role: str, column: str, option: str, folders: Seque
     if role == "time":
         return _read_time(sheet, column, option)
     text = sheet.text(column)
-    if role in SCANS:
+    if role in FILES_OR_TEXT:
+        files = text.where(text.str.contains(FILES_OR_TEXT[role]), "").str.replace("\\", "/")
+        return {role: text.mask(files != "", _read_paths(files, folders))}
+    if role in FILES:
         return {role: _read_paths(text.str.replace("\\", "/"), folders)}
     # A spreadsheet turns the code 1 into 1.0 and, in some countries, 0.5 into 0,5.
     text = normal_form(text, "NFC").str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)

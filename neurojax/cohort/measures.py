@@ -24,7 +24,10 @@ def split_list(text: str | Sequence[str]) -> list[str]:
 
 
 def choose_features(
-    features: str | Sequence[str], sheets: Sequence[Sheet], barred: set[str]
+    features: str | Sequence[str],
+    sheets: Sequence[Sheet],
+    barred: set[str],
+    key: str = "data.features",
 ) -> list[str]:
     """The columns that names and globs select. `barred` are those that restate the label."""
     barred = barred | {s.roles[role] for s in sheets for role in NEVER_INPUTS if role in s.roles}
@@ -38,13 +41,13 @@ def choose_features(
             found = [spelt[0] if isinstance(features, str) else name] if spelt else []
             if barred.intersection(spelt):
                 message = "The column gives the label or the person, so it cannot be an input."
-                sheets[0].say(message, "Take it out of --config.data.features.", "error", name)
+                sheets[0].say(message, f"Take it out of --config.{key}.", "error", name)
                 continue
         if not found:
             near = nearest_name([name], [column for sheet in sheets for column in sheet.names])
             sheets[0].say(
                 f"No numeric column matches {name!r}{near and f'; the nearest is {near!r}'}.",
-                "Correct --config.data.features, or the table's header.",
+                f"Correct --config.{key}, or the table's header.",
                 "error",
             )
         chosen += found
@@ -60,7 +63,7 @@ def _matching(glob: str, sheets: Sequence[Sheet], barred: set[str]) -> list[str]
         skipped = [
             n
             for n in matched
-            if n in roles | barred or n.startswith("unnamed_") or _is_text(sheet, n)
+            if n in roles | barred or n.startswith("unnamed_") or is_text(sheet, n)
         ]
         if skipped:
             sheet.say(f"{glob!r} leaves out {some(skipped)}: they are not measurements.")
@@ -68,7 +71,7 @@ def _matching(glob: str, sheets: Sequence[Sheet], barred: set[str]) -> list[str]
     return found
 
 
-def _is_text(sheet: Sheet, column: str) -> bool:
+def is_text(sheet: Sheet, column: str) -> bool:
     if column in sheet.derived:
         return False
     cells = sheet.cells[column]

@@ -10,11 +10,12 @@ import pandas as pd
 
 from neurojax.cohort.assemble import Sources, assemble, open_sources
 from neurojax.cohort.cohort import Cohort, FlowStep
-from neurojax.cohort.columns import SCANS, report_absent
+from neurojax.cohort.columns import FILES, FILES_OR_TEXT, SCANS, report_absent
 from neurojax.cohort.filters import conditions, describe, meets
 from neurojax.cohort.joins import known, surplus_rows
 from neurojax.cohort.labels import CONVERTING, STABLE, conversion, merge_labels, order_classes
 from neurojax.cohort.measures import choose_features, read_measures, split_list
+from neurojax.cohort.modality_tables import choose_inputs, with_modalities
 from neurojax.cohort.names import loose_ids, one_spelling
 from neurojax.cohort.sheet import LISTED, Sheet, some
 from neurojax.cohort.visits import name_visits, place_in_time, visit_identity
@@ -22,7 +23,7 @@ from neurojax.errors import Problem
 
 KEPT = (
     "subject", "visit", "time", "date", "label", "stage", "age", "sex", "site", "bmi", "slice",
-    *SCANS, "group", "file", "row",
+    *FILES, *FILES_OR_TEXT, "group", "file", "row",
 )  # fmt: skip
 
 
@@ -40,19 +41,25 @@ def read_cohort(
     conversion_years: float = 0.0,
     strict: bool = True,
     needs_scans: bool = True,
+    modalities: Mapping[str, str] | None = None,
 ) -> Cohort:
     """The cohort that the config's `data` describes. docs/cohorts.md explains each option.
 
     Faults are collected in `problems`; InputError is raised only if nothing can be read.
     A sequence of `features` gives exact names. For a table that is only scored, pass
-    `strict=False`: it need not have every column in `columns`.
+    `strict=False`: it need not have every column in `columns`. With `modalities`, even an empty
+    mapping, no row is left out for lacking an input.
     """
     problems: list[Problem] = []
     columns, classes = dict((columns or {}).items()), tuple(dict.fromkeys(split_list(classes)))
     sources = open_sources(str(table), join, images, preset, columns, problems)
     sheets = [source.sheet for source in sources.tables]
-    names = _features(features, sources, sheets)
-    rows = assemble(sources, names, problems)
+    barred = {
+        n for t in sources.tables for n in t.sheet.names if re.match(t.preset.barred, n, re.I)
+    }
+    plain, inputs = choose_inputs(features, modalities, sheets, barred)
+    names = _features(plain, sources, sheets, barred)
+    rows = assemble(sources, [*names, *(each.column for each in inputs if each.numeric)], problems)
     report_absent(sheets, rows, columns, strict)
     rows = _with_every_column(rows, sheets[0])
     rows["label"] = merge_labels(rows["label"], merge, classes, sheets[0])
@@ -65,7 +72,7 @@ def read_cohort(
     history = cohort.rows
     for condition in conditions(where):
         cohort = cohort.exclude(~meets(condition, cohort.rows, sheets), describe(condition, sheets))
-    if needs_scans:  # else a row without its scan is kept
+    if needs_scans and modalities is None:  # else a row without its scan is kept
         cohort = _with_scans(cohort, problems)
     if conversion_years > 0:
         cohort = _converters(cohort, history, conversion_years)
@@ -73,6 +80,8 @@ def read_cohort(
         cohort = _of_classes(cohort, sheets[0])
 
     cohort = replace(cohort, measures=read_measures(names, sheets, cohort.rows))
+    if modalities is not None:
+        cohort = with_modalities(cohort, inputs, sheets, new_study=isinstance(features, str))
     cohort = _without_repeats(cohort, problems)
     rows = cohort.rows.assign(visit=name_visits(cohort.rows, sheets[0]))
     rows = _link_similar_ids(rows, sheets[0])
@@ -88,12 +97,13 @@ def read_cohort(
     return replace(cohort, rows=rows, classes=classes, problems=tuple(dict.fromkeys(problems)))
 
 
-def _features(features: str | Sequence[str], sources: Sources, sheets: list[Sheet]) -> list[str]:
+def _features(
+    features: str | Sequence[str], sources: Sources, sheets: list[Sheet], barred: set[str]
+) -> list[str]:
     tables = sources.tables
     if features == "" and not sources.folders and not any("image" in t.rows for t in tables):
         usual = [name for t in tables for name in t.preset.features if t.sheet.find(name)]
         features = [name for name in usual if all(s.roles.get("label") != name for s in sheets)]
-    barred = {n for t in tables for n in t.sheet.names if re.match(t.preset.barred, n, re.I)}
     return choose_features(features, sheets, barred)
 
 

@@ -7,7 +7,7 @@ from neurojax.cohort.joins import known
 from neurojax.cohort.names import DAYS_A_YEAR, natural, nominal_years
 from neurojax.cohort.sheet import Sheet, some
 
-SCAN_IDS = ("image", "image_id", "pet")
+SCAN_IDS = ("image", "image_id", "pet", "fmri", "dwi", "audio", "transcript")
 
 
 def place_in_time(rows: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from ml_collections import ConfigDict
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.columns import SCANS
 from neurojax.cohort.labels import label_problems
+from neurojax.cohort.modalities import with_rows_kept
 from neurojax.cohort.read import read_cohort
 from neurojax.cohort.sheet import some
 from neurojax.cohort.splits import assign_folds
@@ -77,8 +78,16 @@ def _examine(
     scans: list[str] = []
     leaks: list[str] = []
     try:
+        optional = "modalities" in config.data
         if len(cohort) and config.data.channels != "none":
-            cohort, scans = _without_bad_scans(cohort)
+            kept, scans = _without_bad_scans(cohort)
+            cohort = (
+                with_rows_kept(cohort, kept.problems[len(cohort.problems) :]) if optional else kept
+            )
+        if len(cohort) and optional:
+            from neurojax.cohort.modality_files import check_files
+
+            cohort = check_files(cohort)
         if len(cohort) and hasattr(task, "prepare"):
             cohort = task.prepare(cohort)
         if len(cohort) and training is None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from neurojax.errors import InputError
+from neurojax.io.audio import AUDIO_SUFFIX
 from neurojax.io.scans import SCAN_SUFFIX, scan_name
 
 
@@ -40,4 +41,5 @@ def _scans_at(path: Path) -> list[Path]:
         return bids_scans(path)
     files = [file for file in sorted(path.glob("[!.]*")) if SCAN_SUFFIX.search(file.name)]
     whole = [file for file in files if not file.name.lower().endswith((".dcm", ".img", ".img.gz"))]
-    return whole or [path]  # a DICOM series
+    heard = [file for file in sorted(path.glob("[!.]*")) if AUDIO_SUFFIX.search(file.name)]
+    return whole or heard or [path]  # a DICOM series

@@ -9,6 +9,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from neurojax.cohort.cohort import Cohort
+from neurojax.cohort.modalities import FROM_FILES, modality
 from neurojax.errors import Problem
 from neurojax.evaluation.fingerprints import WIDTH, fingerprint, matching_pairs
 
@@ -98,6 +99,10 @@ def _copies(cohorts: list[Cohort], people: Int[np.ndarray, " rows"]) -> dict[str
     copies = {"row of measures": _identical_rows(measures, people)}
     if all(cohort.images is not None for cohort in cohorts):
         copies["scan"] = matching_pairs(_fingerprints(cohorts), people)
+    for name in (name for name in FROM_FILES if all(name in cohort.blocks for cohort in cohorts)):
+        has, own = zip(*(modality(cohort, name) for cohort in cohorts), strict=True)
+        at = np.flatnonzero(np.concatenate(has))
+        copies[name] = at[np.concatenate(list(_copies(list(own), people[at]).values()))]
     return copies
 
 

@@ -101,6 +101,19 @@ def read_scan(path: str | Path, *, labels: bool = False, fill: float = 0.0) -> S
     return Scan(data.astype(np.float32, copy=False), header.affine, notes)
 
 
+def read_series(path: str | Path) -> Scan:
+    """Every frame, along a fourth axis."""
+    header = probe_scan(path)
+    with _naming(path):
+        data = header.voxels().reshape(*header.shape[:3], -1, order="F")
+        return Scan(data.astype(np.float32, casting="same_kind", copy=False), header.affine)
+
+
+def gradient_files(path: str | Path) -> list[Path]:
+    """Where a diffusion image's b-values and directions would be."""
+    return [Path(path).with_name(scan_name(path) + end) for end in (".bval", ".bvec")]
+
+
 def to_ras(scan: Scan) -> Scan:
     """The same voxels, flipped and permuted so that the axes point right, forward and up."""
     turn = nib.io_orientation(scan.affine)
@@ -138,7 +151,7 @@ def scan_files(path: str | Path) -> list[Path]:
     if path.suffix.lower() == ".nhdr":
         named = re.findall(r"^data ?file: *(.+?)\s*$", path.read_text("latin-1"), re.MULTILINE)
         return [path, *(path.parent / name for name in named if (path.parent / name).exists())]
-    return [path]
+    return [path, *filter(Path.exists, gradient_files(path))]
 
 
 @contextmanager
