@@ -30,6 +30,8 @@ def describe_study(config: ConfigDict, fingerprints: dict[str, str]) -> dict[str
     """The content of config.json."""
     code = [name for name in (config.method, *listed(config.baselines)) if name.endswith(".py")]
     files = [Path(name) for name in (config.split.file, *code) if Path(name).is_file()]
+    if detector := config.get("regions", {}).get("detector"):
+        files += sorted(Path(detector).glob("**/arrays.npz"))
     versions = {name: metadata.version(name) for name in PACKAGES}
     return {
         "format_version": FORMAT_VERSION,
