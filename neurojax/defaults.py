@@ -18,7 +18,7 @@ MULTIMODAL_VARIANTS = {
         "simulate.modalities": "image,pet,fmri,dwi,speech,transcript,genetic,fluid,clinical"
     },
     "smoke": {
-        "simulate.people": 60,
+        "simulate.people": 120,
         "simulate.voxel_mm": 16.0,
         "split.folds": 2,
         "split.inner": 1,
