@@ -22,7 +22,7 @@ VARIANTS = {
 def get_config(variant: str = "") -> ConfigDict:
     config = base_config()
     config.method = "screener"
-    config.baselines = "demographics,linear"
+    config.baselines = "demographics,slice_linear"
     config.slices = {"plane": "", "count": 8, "low": 0.25, "high": 0.65}
     config.model = {
         "components": 120,

@@ -27,10 +27,10 @@ VARIANTS = {
 def get_config(variant: str = "") -> ConfigDict:
     config = base_config()
     config.method = "slice_cnn"
-    config.baselines = "demographics,linear"
+    config.baselines = "demographics,slice_linear"
     config.split.inner = 1
     config.slices = {"plane": "", "count": 8, "low": 0.25, "high": 0.65}
-    config.model = {"backbone": "shufflenet", "size": "small", "class_cap": 4.0}
+    config.model = {"backbone": "shufflenet", "size": "small", "class_cap": 2.0}
     config.augment = {
         "flip": True,
         "zoom": 0.05,
@@ -39,5 +39,5 @@ def get_config(variant: str = "") -> ConfigDict:
         "gain": 0.05,
         "contrast": 0.05,
     }
-    config.train.update(steps=250, learning_rate=3e-3, validation=0.0, evaluate_every=25)
+    config.train.update(steps=200, learning_rate=3e-3, validation=0.0, evaluate_every=25)
     return with_variants(config, variant, VARIANTS)

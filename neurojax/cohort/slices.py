@@ -1,11 +1,13 @@
 """Any cohort as square slices: its pictures as they are, or slices cut from its volumes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 from nibabel.affines import voxel_sizes
+from numpy.typing import ArrayLike
 
 from neurojax.cohort.cohort import Cohort, Images
 from neurojax.cohort.views import as_float32, view
@@ -73,6 +75,17 @@ def read_slices(slices: Cohort, index: np.ndarray) -> Float[np.ndarray, "n x y"]
     """The rows at `index` of a cohort that `as_slices` gave."""
     assert slices.images is not None
     return slices.images.read(slices.rows.iloc[index])[..., 0, 0]
+
+
+def measured(
+    slices: Cohort, name: str, width: int, measure: Callable[[np.ndarray], ArrayLike]
+) -> Float[np.ndarray, "slices width"]:
+    """A function of each slice alone, computed once for all folds."""
+    assert slices.images is not None
+    views, grid = slices.images.views, Grid((width,), np.eye(4))
+    if (name,) not in views:
+        views[name,] = view(slices.images, grid, (name,), lambda x: np.array(measure(x[..., 0, 0])))
+    return as_float32(views[name,].read(slices.rows))
 
 
 def _cut(images: Images, axis: int, places: np.ndarray) -> Images:

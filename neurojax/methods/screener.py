@@ -8,19 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
-from scipy.linalg import eigh
 
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.slices import SIDE, Cutting, as_slices, read_slices
 from neurojax.cohort.splits import hold_out
-from neurojax.cohort.views import as_float32, view
+from neurojax.cohort.views import as_float32
 from neurojax.errors import InputError
 from neurojax.evaluation.metrics import Probabilities
-from neurojax.features.slices import FAMILIES, REGIONS, region_masks, slice_features
-from neurojax.imaging.grid import Grid
+from neurojax.features.slices import REGIONS, region_masks, slice_features
 from neurojax.methods import screener_report, slice_results
+from neurojax.methods.slice_components import WIDTH, Features, components, features_of, fit_pca
 from neurojax.methods.slice_results import by_scan, calibrated, class_weights, sliced
 from neurojax.models.slice_nets import TwoStage
 from neurojax.records import Model, Predictions, Run, Section
@@ -29,14 +28,10 @@ from neurojax.training import loop
 from neurojax.training.batches import Batch, Rows, scoring_order
 
 TASK = "classify"
-WIDTH = sum(FAMILIES.values())
 STAGES = ("detection", "severity")
 SCORING_BATCH = 256
-SAMPLED = 2000  # slices that fit the PCA
-MOST_DEVIATIONS = 6.0
 
-operating_points = screener_report.operating_points
-Features = Float[np.ndarray, "slices features"]
+operating_points, sheet = screener_report.operating_points, screener_report.sheet
 
 
 @dataclass(frozen=True)
@@ -91,7 +86,7 @@ def fit(train: Cohort, config: ConfigDict, run: Run) -> Model:
     features, sample = features_of(slices), np.random.default_rng(seed).permutation(len(slices))
     model = {
         "cutting": asdict(cutting),
-        "pca": fit_pca(features[sample[:SAMPLED]], config.model.components),
+        "pca": fit_pca(features, config.model.components, seed),
         "mean_slice": as_float32(read_slices(slices, sample[:128])).mean(0),
         "net": [len(train.classes), *(config.model[stage] for stage in STAGES)],
     }
@@ -116,40 +111,6 @@ def predict(model: Model, rows: Cohort) -> Predictions:
     return by_scan(_probabilities(model, features_of(sliced(model, rows))), rows)
 
 
-def features_of(slices: Cohort) -> Features:
-    """Each slice's are computed once, for all folds."""
-    assert slices.images is not None
-    views = slices.images.views
-    if ("features",) not in views:
-        grid = Grid((WIDTH,), np.eye(4))
-        views["features",] = view(slices.images, grid, ("features",), _features)
-    return as_float32(views["features",].read(slices.rows))
-
-
-def fit_pca(features: Features, count: int) -> Model:
-    """Each family has the same total variance, and a feature that hardly varies stays small."""
-    scales = []
-    for name, own in zip(
-        FAMILIES, np.hsplit(features, np.cumsum([*FAMILIES.values()])), strict=False
-    ):
-        deviation = own.std(0)
-        one_unit = name not in ("texture", "regions")
-        scale = deviation + (0.3 * deviation.mean() if one_unit else 0.01 * np.abs(own).mean(0))
-        scale = np.where(deviation > 0, scale, np.inf)
-        scales.append([1 / scale, np.full(len(scale), np.linalg.norm(deviation / scale) or 1)])
-    (gain, spread), mean = np.hstack(scales, dtype=np.float32), features.mean(0)
-    x = (features - mean) * (gain / spread)
-    variances, axes = eigh(x.T @ x / len(x), subset_by_index=(WIDTH - count, WIDTH - 1))
-    axes = axes[:, ::-1] / spread[:, None] / np.sqrt(max(variances.mean(), 1e-12))
-    return {"mean": mean, "gain": gain, "axes": np.float32(axes)}
-
-
-def components(pca: Model, features: Features) -> Float[np.ndarray, "slices components"]:
-    """Sums in float64 give a slice the same values in any company."""
-    deviations = np.clip((features - pca["mean"]) * pca["gain"], -MOST_DEVIATIONS, MOST_DEVIATIONS)
-    return deviations @ np.float64(pca["axes"])
-
-
 def examine(model: Model, held_out: Cohort) -> pd.DataFrame:
     """Each slice's probabilities, its risk with each region hidden, and the fold's thresholds."""
     members = model["members"]
@@ -160,7 +121,9 @@ def examine(model: Model, held_out: Cohort) -> pd.DataFrame:
     hidden = []
     for index in scoring_order(len(slices), 16):
         pixels = as_float32(read_slices(slices, index))
-        hidden.append([_features(np.where(mask, filler, pixels)) for mask in region_masks(SIDE)])
+        hidden.append(
+            [slice_features(np.where(mask, filler, pixels)) for mask in region_masks(SIDE)]
+        )
     for region, own in zip(REGIONS, np.hstack(hidden)[:, : len(slices)], strict=True):
         table[region] = risk(calibrated(model, [_probabilities(m, own) for m in members]))
     return table.assign(**model["points"])
@@ -183,11 +146,6 @@ def conclude(
     scored = slice_results.Scored(details, cohort, config)
     sentences, sections = slice_results.shared_findings(scored, cohort, config, refit)
     return sentences, [*sections, *screener_report.sections(scored, cohort, config)]
-
-
-def _features(slices: np.ndarray) -> np.ndarray:
-    """Of one stored slice, or of a batch."""
-    return np.asarray(slice_features(slices.reshape(-1, SIDE, SIDE))).squeeze()
 
 
 def _network(model: Model, dropout: float = 0.0) -> TwoStage:

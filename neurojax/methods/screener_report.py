@@ -14,7 +14,7 @@ from neurojax.evaluation.paired import compare, paired_bootstrap
 from neurojax.evaluation.summaries import cell, p_value
 from neurojax.features.slices import REGIONS
 from neurojax.methods.slice_results import Scored, as_picture, person_means
-from neurojax.records import Section
+from neurojax.records import Model, Section
 from neurojax.tasks.classify_scores import probabilities, risk
 
 POINTS = {"sensitive": "Target sensitivity", "balanced": "Balanced", "zero_miss": "Zero miss"}
@@ -46,6 +46,22 @@ def operating_points(
 
 def sections(scored: Scored, cohort: Cohort, config: ConfigDict) -> list[Section]:
     return [_points(scored, config), _slider(scored, config), _occlusion(scored, cohort, config)]
+
+
+def sheet(model: Model, row: Cohort, prediction: pd.Series) -> list[Section]:
+    own = 1 - prediction[f"p_{model['classes'][0]}"]
+    table = pd.DataFrame(
+        [
+            [POINTS[name], cut, "yes" if own >= cut else "no"]
+            for name, cut in model["points"].items()
+        ],
+        columns=["Point", "Threshold", "Reached"],
+    )
+    text = (
+        f"The risk here is {own:.3f}. The thresholds were set for the mean over a person's slices, "
+        "so average the risks if you have several."
+    )
+    return [Section("operating_points", "Operating points", text, "table", table)]
 
 
 def lda_view(train: Cohort, test: Cohort, known: np.ndarray, new: np.ndarray) -> Section:

@@ -67,8 +67,8 @@ def check(config: ConfigDict) -> None:
 def describe(config: ConfigDict) -> str:
     return (
         f"The network was {config.model.backbone} ({config.model.size} size), trained from "
-        f"scratch on {SIDE} × {SIDE} slices for {config.train.steps} steps of {config.train.batch}. "
-        "A scan's probability is the mean over its slices."
+        f"scratch on {SIDE} × {SIDE} slices for {config.train.steps} steps of "
+        f"{config.train.batch} rows. A scan's probability is the mean over its slices."
     )
 
 
@@ -137,6 +137,13 @@ def examine(model: Model, held_out: Cohort) -> pd.DataFrame:
 def explain(model: Model, train: Cohort, held_out: Cohort, run: Run) -> list[Section]:
     maps = slice_maps.sections(SliceNet(*model["net"]), model["variables"], sliced(model, held_out))
     return [*maps, slice_results.report_curves(model)]
+
+
+def sheet(model: Model, row: Cohort, prediction: pd.Series) -> list[Section]:
+    member = model["members"][0]
+    slices = sliced(member, row)
+    pixels = np.float32(read_slices(slices, np.arange(len(slices))))
+    return [slice_maps.of_one_scan(SliceNet(*member["net"]), member["variables"], pixels)]
 
 
 def conclude(

@@ -14,6 +14,10 @@ from neurojax.records import Section
 SHOWN, CHECKED = 6, 32
 UNCHANGED = 0.8  # a correlation above which the maps show the picture and not the model
 HEAT = np.array([255, 90, 0])
+MEANING = (
+    "Orange marks what raises the odds of disease, on a scale of each slice's own. The maps are "
+    "8 × 8, and show the model, not a lesion."
+)
 
 Stack = Float[np.ndarray, "n x y"]
 _grad_cam = jax.jit(grad_cam, static_argnames="net")
@@ -48,14 +52,18 @@ def sections(net: SliceNet, variables: PyTree, slices: Cohort) -> list[Section]:
         f"The trained network. From the left: {names}.": _overlay(pixels[shown], maps[shown]),
         "The same slices, with the weights shuffled.": _overlay(pixels[shown], random[shown]),
     }
-    text = (
-        "Orange marks what raises the first fold's odds of disease in held-out slices, on a scale "
-        "of each slice's own. The maps are 8 × 8, and show the model, not a lesion."
-    )
+    text = f"The first fold's network, on held-out slices. {MEANING}"
     return [
         Section("grad_cam", "Grad-CAM", text, "picture", None, arrays, {"private": True}),
         Section("grad_cam_check", "Do the maps depend on the weights?", check),
     ]
+
+
+def of_one_scan(net: SliceNet, variables: PyTree, pixels: Stack) -> Section:
+    maps = np.asarray(_grad_cam(net, variables, pixels))
+    shown = np.s_[:: -(-len(pixels) // SHOWN)]
+    arrays = {"Slices as the network sees them.": _overlay(pixels[shown], maps[shown])}
+    return Section("grad_cam", "Grad-CAM", MEANING, "picture", None, arrays)
 
 
 def randomised(net: SliceNet, params: PyTree, slices: Stack, rng: np.random.Generator) -> PyTree:

@@ -5,9 +5,8 @@ import pandas as pd
 from jaxtyping import Float
 
 from neurojax.cohort.cohort import Cohort
-from neurojax.cohort.views import view
+from neurojax.cohort.slices import measured
 from neurojax.features.slices import quality
-from neurojax.imaging.grid import Grid
 from neurojax.records import Section
 
 FAULTS = (  # below and above the limits of each measure
@@ -46,9 +45,4 @@ def section(slices: pd.DataFrame) -> Section:
 
 
 def _log_measures(slices: Cohort) -> Float[np.ndarray, "slices measures"]:
-    assert slices.images is not None
-    views = slices.images.views
-    if ("quality",) not in views:
-        grid = Grid((len(FAULTS),), np.eye(4))
-        views["quality",] = view(slices.images, grid, ("quality",), lambda x: quality(x[..., 0, 0]))
-    return np.log(np.maximum(np.float64(views["quality",].read(slices.rows)), 1e-4))
+    return np.log(np.maximum(measured(slices, "quality", len(FAULTS), quality), 1e-4))

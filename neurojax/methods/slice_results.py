@@ -167,7 +167,7 @@ def _leaks(slices: Cohort, config: ConfigDict, refit: Refit | None) -> tuple[str
 def _nearest_neighbour(
     slices: Cohort, rng: np.random.Generator
 ) -> Callable[[m.Flags], tuple[m.Labels, m.Probabilities]]:
-    """From a test set to its labels and the guesses. A large cohort is cut to some of its people."""
+    """From a test set to its labels and the guesses. A large cohort gives only some people."""
     person, people = pd.factorize(slices.groups)
     kept = np.sort(np.argsort(rng.permutation(len(people))[person])[:MOST_NEIGHBOURS])
     chunks = (read_slices(slices, i) for i in np.array_split(kept, -(-len(kept) // 256)))

@@ -62,7 +62,7 @@ def _max_pool_forward(x: Maps) -> tuple[Maps, tuple[Maps, Maps]]:
 
 
 def _max_pool_backward(kept: tuple[Maps, Maps], gradient: Maps) -> tuple[Maps]:
-    """Each pixel gathers from its windows: an even one lies in one, and an odd one in the next too."""
+    """Each pixel gathers from its windows. An odd one lies in its own and in the next."""
     x, pooled = kept
     channels, width, height, n = pooled.shape
     pairs, odd = x.reshape(channels, width, 2, height, 2, n), np.arange(2)
@@ -81,7 +81,7 @@ max_pool.defvjp(_max_pool_forward, _max_pool_backward)
 
 
 class Norm(nn.Module):
-    """Batch normalisation's scale and shift. If the collection `moments` is mutable, it measures."""
+    """Batch normalisation's scale and shift. It measures if `moments` is mutable."""
 
     channels: int
     gain: float = 1.0
@@ -89,7 +89,8 @@ class Norm(nn.Module):
     @nn.compact
     def __call__(self, measure: Callable[[], tuple[Vector, Vector]]) -> tuple[Vector, Vector]:
         scale = self.param("scale", nn.initializers.constant(self.gain), (self.channels,))
-        bias = self.param("bias", nn.initializers.zeros, (self.channels,))
+        # Most ReLUs start open, so that a deep network starts nearly linear.
+        bias = self.param("bias", nn.initializers.constant(self.gain / 2), (self.channels,))
         moments = self.variable("moments", "powers", jnp.ones, (2, self.channels))
         if self.is_mutable_collection("moments"):
             mean, square = measure()
@@ -115,8 +116,7 @@ class Conv(nn.Module):
             x = patches(x, self.size, self.stride)
             x = mix(self.param("kernel", HE, (self.channels, len(x))), x)
         else:
-            kernel = self.param("kernel", HE, (len(x), self.size**2))
-            x = depthwise(kernel.reshape(-1, self.size, self.size), x, self.stride)
+            x = depthwise(self.param("kernel", _blur, len(x), self.size), x, self.stride)
         wide = jnp.float32(x)
         scale, bias = Norm(len(x), self.gain)(lambda: (_mean(wide), _mean(wide * wide)))
         x = x * _by_channel(scale, x) + _by_channel(bias, x)
@@ -145,6 +145,14 @@ class Stem(nn.Module):
 
         scale, bias = Norm(self.channels)(measure)
         return nn.relu(max_pool(mix(kernel * scale[:, None], x)) + _by_channel(bias, x))
+
+
+def _blur(key: Array, channels: int, size: int) -> Float[Array, "channels size size"]:
+    """Near a blur, since a stack of random filters scrambles what a short training could learn."""
+    bell = np.exp(-1.5 * (np.arange(size) - size // 2) ** 2)
+    return np.float32(np.outer(bell, bell)) + jax.random.uniform(
+        key, (channels, size, size), minval=-0.1, maxval=0.1
+    )
 
 
 def _shifts(x: Maps, axis: int, size: int, stride: int) -> list[Maps]:

@@ -37,7 +37,7 @@ class TwoStage(nn.Module):
 
 
 class SliceNet(nn.Module):
-    """Logits for each slice. In `cnn_lstm`, each `sequence` of slices is read in both directions."""
+    """Logits for each slice. In `cnn_lstm`, each `sequence` of them is read both ways."""
 
     backbone: str
     full: bool
@@ -60,11 +60,13 @@ class SliceNet(nn.Module):
             width = features.shape[1] // 2
             lstm = nn.Bidirectional(*(nn.RNN(nn.OptimizedLSTMCell(width)) for _ in range(2)))
             features = lstm(features.reshape(-1, self.sequence, 2 * width)).reshape(features.shape)
-        return nn.Dense(self.classes)(features), watched[0]
+        # Adam moves every weight alike, so a wide layer's logits would jump at each step.
+        features = (features - features.mean(1, keepdims=True)) * 8 / features.shape[1] ** 0.5
+        return nn.Dense(self.classes, kernel_init=nn.initializers.zeros)(features), watched[0]
 
 
 def grad_cam(net: SliceNet, variables: PyTree, slices: Slices) -> Slices:
-    """Where each slice raises the log odds of any class against the first (Selvaraju et al. 2017)."""
+    """What raises the log odds of any class against the first (Selvaraju et al. 2017)."""
 
     def odds(nudge: Maps) -> tuple[Array, Maps]:
         logits, maps = net.apply(variables, slices, nudge)
