@@ -21,7 +21,7 @@ from neurojax.io.files import atomic
 from neurojax.io.scans import write_scan
 
 COLUMNS = {"fluid": "csf_*", "clinical": "memory,education,smoking"}
-SIGNAL = 2.0  # the deviation of the log-odds that all main effects give together
+SIGNAL = 3.0  # the deviation of the log-odds that all main effects give together
 E4_FREQUENCY, VARIANTS = 0.3, 40
 SERIES_MM = 12.0
 NOUNS = ("boy", "girl", "mother", "biscuit", "stool", "window", "plate", "water", "curtain", "jar")
@@ -132,9 +132,12 @@ def _clinical(cause: pd.Series, rng: np.random.Generator) -> pd.DataFrame:
     )
 
 
-def _scan(render: Callable[..., np.ndarray], loss: str) -> Callable[..., None]:
+def _scan(render: Callable[..., np.ndarray], loss: str, years: float) -> Callable[..., None]:
+    """A writer of scans with a regional loss, and `years` more ageing for each unit of it."""
+
     def write(path: Path, cause: float, row: dict, grid: phantom.Grid, rng: Any) -> None:
-        brain = phantom.Brain(row["anatomy"], row["brain_age"], **{loss: max(2 + cause, 0)})
+        brain_age = row["brain_age"] + years * cause
+        brain = phantom.Brain(row["anatomy"], brain_age, **{loss: max(2 + cause, 0)})
         write_scan(path, render(brain, SCANNERS[row["site"]], grid, rng), grid.affine)
 
     return write
@@ -198,8 +201,8 @@ def _dwi(path: Path, cause: float, row: dict, grid: phantom.Grid, rng: Any) -> N
 
 
 WRITERS: dict[str, tuple[str, str, Callable[..., None]]] = {
-    "image": ("image", ".nii.gz", _scan(phantom.render_t1, "atrophy")),
-    "pet": ("pet", ".nii.gz", _scan(phantom.render_dat, "denervation")),
+    "image": ("image", ".nii.gz", _scan(phantom.render_t1, "atrophy", 12)),
+    "pet": ("pet", ".nii.gz", _scan(phantom.render_dat, "denervation", 0)),
     "fmri": ("fmri", ".nii", _fmri),
     "dwi": ("dwi", ".nii", _dwi),
     "speech": ("audio", ".wav", _speech),

@@ -13,7 +13,7 @@ from neurojax.methods.encoders import fit_encoders, person_shares
 from neurojax.records import Model, Predictions, Run
 from neurojax.training import wide
 from neurojax.training.loop import seed_of
-from neurojax.training.ridge import FOCUSED, fit_ridge
+from neurojax.training.ridge import FOCUSED, SPARSE, fit_ridge
 
 TASK = "classify"
 READS = RECORDS
@@ -27,9 +27,10 @@ def fit(train: Cohort, config: ConfigDict, run: Run) -> Model:
     scalers = {name: encoder["wide"]["scaler"] for name, encoder in pairs if encoder}
     width = sum(len(scaler["kept"]) for scaler in scalers.values())
     train = train.take(train.labels >= 0)
-    train = train.take(wide.sample_people(train, wide.MAX_CELLS // width, seed))
+    train = train.take(wide.sample_people(train, width, seed))
     x, y = np.concatenate(list(_joined(scalers, train))), np.eye(len(train.classes))[train.labels]
-    ridge = fit_ridge(x, y, person_shares(train), inner_parts(train, wide.PARTS, seed), FOCUSED)
+    experts = FOCUSED if {"image", "pet"} & set(scalers) else SPARSE  # as the encoders choose
+    ridge = fit_ridge(x, y, person_shares(train), inner_parts(train, wide.PARTS, seed), experts)
     return {"scalers": scalers, "slopes": np.float64(ridge.slopes), "at_0": ridge.intercept}
 
 

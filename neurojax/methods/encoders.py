@@ -19,7 +19,7 @@ from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.modalities import modalities, modality
 from neurojax.errors import InputError
 from neurojax.records import Model
-from neurojax.training.ridge import FOCUSED, PLAIN
+from neurojax.training.ridge import FOCUSED, PLAIN, SPARSE
 from neurojax.training.wide import Target, fit_wide, one_hot, standardised, wide_scores
 
 COMPONENTS = 8
@@ -84,7 +84,7 @@ def fit_encoder(own: Cohort, seed: int) -> tuple[Model | None, np.ndarray | None
         return None, None
     ages = own.rows[["age"]].astype(float)
     targets = {
-        "class": Target(one_hot(labels, len(own.classes)), FOCUSED),
+        "class": Target(one_hot(labels, len(own.classes)), FOCUSED if own.images else SPARSE),
         "age": Target(((ages - ages.mean()) / ages.std()).to_numpy(), PLAIN),
     }
     wide, scores = fit_wide(own, targets, seed)

@@ -26,10 +26,8 @@ explain, conclude = modality_report.explain, modality_report.conclude
 
 
 def check(config: ConfigDict) -> None:
-    least = {"model.width": 1, "model.age_size": 1, "model.disease_size": 2, "model.rank": 2}
+    least = {"model.width": 1, "model.age_size": 1, "model.disease_size": 2, "model.rank": 1}
     multimodal.check_settings(config, least | {"align.age_bands": 1})
-    if config.model.rank % 2:
-        raise InputError(f"model.rank is {config.model.rank}. Give an even number.")
     if config.align.trajectory not in TRAJECTORIES:
         raise InputError(f"align.trajectory must be one of {', '.join(TRAJECTORIES)}.")
 
@@ -37,7 +35,7 @@ def check(config: ConfigDict) -> None:
 def describe(config: ConfigDict) -> str:
     return (
         f"Each modality gave cross-validated linear scores and {COMPONENTS} principal components, "
-        f"which were encoded and fused at rank {config.model.rank}. It trained for "
+        f"which were encoded and fused at rank {config.model.rank} or more. It trained for "
         f"{config.train.steps} steps with a modality dropout of {config.augment.modality_dropout}. "
         "Nobody was left out for lacking a modality."
     )

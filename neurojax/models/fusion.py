@@ -8,7 +8,9 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from neurojax.models.neurofact import Posterior
 from neurojax.objectives.shapes import Codes
 
-STEP = 0.25  # how far a unit code moves a factor from its constant
+# Parameters share one prior and one learning rate, so these set how freely some of them move.
+LOOSE = 2.5  # a modality's gain: two modalities often repeat one another
+STIFF = 0.2  # the fusion's constants, each of which rescales other modalities
 
 Inputs = Float[Array, "*n modalities inputs"]  # evidence for each class, age, then components
 Present = Bool[Array, "*n modalities"]
@@ -53,16 +55,17 @@ class ModalityEncoder(nn.Module):
 
     @nn.compact
     def __call__(self, scores: Tokens, inputs: Inputs, trust: float | Array) -> Tokens:
-        gain = 1 + self.param("gain", nn.initializers.zeros, (scores.shape[-2], 1))
+        gain = 1 + LOOSE * self.param("gain", nn.initializers.zeros, (scores.shape[-2], 1))
         padding = [(0, 0)] * (scores.ndim - 1) + [(0, self.size - scores.shape[-1])]
         deep = ModalityDense(self.size, 0.1)(jnp.tanh(ModalityDense(self.width)(inputs)))
         return jnp.pad(gain * scores, padding) + trust * deep
 
 
 class LowRankFusion(nn.Module):
-    """Starts as the codes' sum, since Π(1 + εz) - Π(1 - εz) = 2ε Σz + O(ε³).
+    """Starts as the codes' sum: rank m carries code m, and the others' factors there are 1.
 
-    Further ranks start in pairs that cancel, and learn the products between modalities.
+    What those factors learn is then how one modality scales another. There are at least as many
+    ranks as modalities, and further ones start at zero.
     """
 
     rank: int
@@ -70,15 +73,13 @@ class LowRankFusion(nn.Module):
     @nn.compact
     def __call__(self, codes: Tokens, present: Present) -> Codes:
         modalities, size = codes.shape[-2:]
-        shape = (modalities, self.rank, size)
-        rank = jnp.arange(self.rank)
-        direction = jnp.where((rank == 1) | (rank % 4 > 1) & (rank > 3), -1.0, 1.0)
-        start = direction[:, None, None] * jnp.eye(size)
-        weights = STEP * (start + self.param("weights", nn.initializers.zeros, (*shape, size)))
-        constants = 1 + STEP * self.param("constants", nn.initializers.zeros, shape)
-        # The first modality's factor carries each rank's sign and scale.
-        scale = jnp.ones(shape).at[0].set((1 - 2 * (rank[:, None] % 2)) / (2 * STEP))
-        return low_rank_fusion(codes, present, scale[..., None] * weights, scale * constants)
+        rank, zeros = max(self.rank, modalities), nn.initializers.zeros
+        shape = (modalities, rank, size)
+        carries = jnp.arange(modalities)[:, None] == jnp.arange(rank) % modalities
+        start = jnp.eye(modalities, rank)[..., None, None] * jnp.eye(size)
+        weights = start + self.param("weights", zeros, (*shape, size))
+        constants = 1 - carries[..., None] + STIFF * self.param("constants", zeros, shape)
+        return low_rank_fusion(codes, present, weights, constants)
 
 
 class FusionNet(nn.Module):

@@ -13,6 +13,8 @@ from jaxtyping import Float, Int
 
 PLAIN = (0,)
 FOCUSED = (0, 2, 8)
+REFITTED = 7  # this expert weights inputs by their own slopes, again and again, and so nears a lasso
+SPARSE = (*FOCUSED, REFITTED)
 PENALTIES = np.logspace(-3, 1.5, 10)  # in units of the mean squared length of a row
 MOST_RELEVANT = 4096  # the inputs that a focused expert keeps
 SEGMENTS = 5  # of a link
@@ -89,8 +91,20 @@ def _relevance(
     strength = np.linalg.norm(np.float32(weights * y.T) @ x, axis=0)
     kept = min(MOST_RELEVANT, len(strength))
     chosen = np.sort(np.argpartition(strength, -kept)[-kept:])
+    if power == REFITTED:
+        return chosen, _refitted(x.take(chosen, axis=1), y, weights)
     relative = strength[chosen] / max(strength.max(), 1e-12)
     return chosen, np.maximum(relative, 1e-2) ** np.float32(power / 2)
+
+
+def _refitted(x: Inputs, y: Outputs, weights: Weights) -> Float[np.ndarray, " inputs"]:
+    x, y, weights = (each[weights > 0] for each in (x - np.float32(weights) @ x, y, weights))
+    emphasis = np.ones(x.shape[1], np.float32)
+    for _ in range(3):
+        slopes = emphasis[:, None] * ridge_path(x * emphasis, y, weights, np.ones(1))[0]
+        sizes = np.linalg.norm(slopes, axis=1)
+        emphasis = np.float32(np.maximum(sizes / max(sizes.max(), 1e-12), 1e-4) ** 0.5)
+    return emphasis
 
 
 def _row_space(x: Inputs) -> Float[np.ndarray, "n k"]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.splits import inner_parts
@@ -14,7 +14,9 @@ from neurojax.errors import InputError
 from neurojax.records import Model
 from neurojax.training.ridge import fit_link, fit_ridge, linked
 
-MAX_CELLS = 2**26  # rows times inputs; a larger cohort is fitted on a random sample of people
+# Past either limit, the fit takes a sample of the rows.
+MAX_CELLS = 2**26  # rows times inputs
+MAX_SIDE = 1024  # the fewer of rows and inputs: the cost is its cube
 PARTS = 5
 MOST_DEVIATIONS = 6.0  # one wild value must not decide a prediction
 
@@ -73,7 +75,7 @@ def fit_wide(
 ) -> tuple[Model, dict[str, Float[np.ndarray, "rows width"]]]:
     """The model, and each row's scores from a fit that never saw that person's targets."""
     scaler = fit_scaler(cohort)
-    sampled = sample_people(cohort, MAX_CELLS // len(scaler["kept"]), seed)
+    sampled = sample_people(cohort, len(scaler["kept"]), seed)
     sample = cohort.take(sampled)
     inputs = np.concatenate(list(standardised(scaler, sample)))
     parts = inner_parts(sample, PARTS, seed)
@@ -94,6 +96,9 @@ def fit_wide(
             fitted[name] = np.flatnonzero(sampled)[known], held_out
     scores = _apply(model, iter([inputs])) if sampled.all() else wide_scores(model, cohort)
     for name, (rows, held_out) in fitted.items():
+        # A row outside the sample must not gain from its person's rows inside it.
+        own = pd.DataFrame(held_out).groupby(cohort.groups[rows]).mean().reindex(cohort.groups)
+        scores[name] = np.where(own.isna(), scores[name], own)
         scores[name][rows] = held_out
     return model, scores
 
@@ -116,10 +121,9 @@ def _apply(model: Model, chunks: Iterator[np.ndarray]) -> dict[str, np.ndarray]:
     }
 
 
-def sample_people(cohort: Cohort, most_rows: int, seed: int) -> np.ndarray:
-    """Whole people, drawn at random, with the labelled first."""
-    person, people = pd.factorize(cohort.groups, sort=True)
-    unlabelled = np.bincount(person, cohort.labels >= 0) == 0
-    order = np.argsort(unlabelled + np.random.default_rng(seed).random(len(people)))
-    fits = np.cumsum(np.bincount(person)[order]) <= max(most_rows, np.bincount(person).max())
-    return np.isin(person, order[fits])
+def sample_people(cohort: Cohort, width: int, seed: int) -> Bool[np.ndarray, " rows"]:
+    """Rows drawn at random: one of each person before a second, and the labelled first."""
+    most_rows = min(MAX_CELLS // width, MAX_SIDE if width > MAX_SIDE else len(cohort))
+    draws = pd.Series(np.random.default_rng(seed).random(len(cohort)))
+    turn = draws.groupby(cohort.groups).rank()
+    return np.isin(np.arange(len(cohort)), np.lexsort((draws, cohort.labels < 0, turn))[:most_rows])
