@@ -31,7 +31,8 @@ def get_config(variant: str = "") -> ConfigDict:
     config.method = "cdaa"
     config.baselines = "demographics,linear,focused_linear,trees"
     config.train.steps = 200
-    config.train.learning_rate = 6e-3
+    config.train.evaluate_every = 25
+    config.train.learning_rate = 4e-3
     config.model = {
         "width": 64,
         "age_size": 16,
@@ -52,17 +53,17 @@ def get_config(variant: str = "") -> ConfigDict:
     config.loss = {
         "reconstruction": 1.0,
         "kl_age": 1e-3,
-        "kl_disease": 1e-2,
+        "kl_disease": 0.03,
         "classification": 1.0,
         "age": 1.0,
-        "independence": 1.0,
+        "independence": 0.5,
         "additivity": 1.0,
         "age_pathway": 0.5,
         "disease_pathway": 0.5,
         "decorrelation": 0.05,
         "trajectory": 0.01,
         "reweighting": 1.0,
-        "mmd": 2.0,
+        "mmd": 0.5,
         "adversary": 0.1,
         "invariance": 0.1,
         "supcon": 0.02,

@@ -65,10 +65,11 @@ def _take_changes(words: list[str]) -> tuple[list[str], dict[str, str]]:
 
 
 def _parser() -> argparse.ArgumentParser:
+    configs = ", ".join(shipped("configs"))
     parser = argparse.ArgumentParser(
         "neurojax",
         description="With --config and no command, run or resume a study.",
-        epilog=f"Change a setting with {CHANGE}KEY=VALUE. Configs: {', '.join(shipped('configs'))}.",
+        epilog=f"Change a setting with {CHANGE}KEY=VALUE. Configs: {configs}.",
         argument_default=argparse.SUPPRESS,
     )
     parser.add_argument("--config", help=CONFIG_HELP)

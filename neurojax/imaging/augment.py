@@ -56,5 +56,5 @@ def transform(
         for other, place in enumerate(places):
             source = source + matrices[:, axis, other, None, None, None] * place
         index = index * size + jnp.int32(jnp.clip(source, 0, size - 1))
-    flat = volumes.reshape(-1, channels)
+    flat = jnp.asarray(volumes).reshape(-1, channels)
     return flat.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -11,7 +11,7 @@ from neurojax.imaging.augment import Augmentation, augment
 from neurojax.models.neurofact import NeuroFactNet, Patches, Posterior, patch_shape, to_patches
 from neurojax.objectives import contrastive, disentangle, elbo, invariance, mmd, trajectory
 from neurojax.objectives.counterfactual import counterfactual_match, counterfactual_shift
-from neurojax.objectives.rows import Codes, Scalar, row_mean, voxel_mean
+from neurojax.objectives.rows import Codes, Ids, Scalar, row_mean, voxel_mean
 from neurojax.training.batches import Batch
 
 Terms = dict[str, Scalar]
@@ -75,7 +75,7 @@ class Cdaa:
             "kl_disease": elbo.gaussian_kl(*disease),
             "classification": elbo.cross_entropy(logits, labels, weights=weights),
             "age": elbo.age_error(predicted_age, batch["age"]),
-            "independence": disentangle.conditional_hsic(*means, labels + 1),
+            "independence": independence(*means, labels),
             "trajectory": TRAJECTORIES[self.trajectory](
                 jnp.concatenate(means, -1), batch["person"], batch["years"]
             ),
@@ -115,6 +115,16 @@ class Cdaa:
         guesses = net.adversary(invariance.reverse_gradient(d))
         adversary = invariance.adversary_loss(guesses, labels, strata, weights=weights)
         return {"mmd": discrepancy, "adversary": adversary, "invariance": divergence}, bank, moments
+
+
+def independence(a: Codes, d: Codes, labels: Ids) -> Scalar:
+    """HSIC of d with a, and again with brain age, which the rest of a would drown.
+
+    Each number of d is scaled first: a probe reads a faint one as easily as a strong one.
+    """
+    d = d / jnp.sqrt(d.var(axis=0) + 1e-4)
+    whole, age = (disentangle.conditional_hsic(part, d, labels + 1) for part in (a, a[:, :1]))
+    return whole + age
 
 
 def sample(key: PRNGKeyArray, posterior: Posterior) -> Codes:

@@ -260,7 +260,9 @@ class NeuroFactNet(nn.Module):
         self, a: Codes, d: Codes, trust: float | Array = 1.0
     ) -> tuple[Float[Array, "n classes"], Float[Array, " n"]]:
         """Class logits from d alone, and standardised age from a alone."""
-        return self.classify(d), self.regress(a.at[:, 1:].multiply(trust**2))[:, 0]
+        a = a.at[:, 1:].multiply(trust**2)
+        d = d.at[:, self.classes :].multiply(trust)
+        return self.classify(d), self.regress(a)[:, 0]
 
     def projection(self, d: Codes) -> Codes:
         return self.project(d)

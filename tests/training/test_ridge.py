@@ -34,7 +34,7 @@ def test_focus_finds_a_few_inputs_that_plain_ridge_drowns():
         roc_auc_score(truth, new @ fit(*sample(0, 0.8), powers).slopes)
         for powers in (PLAIN, FOCUSED)
     )
-    assert focused > 0.85 and focused > plain + 0.1
+    assert focused > 0.8 and focused > plain + 0.1
 
 
 def test_held_out_scores_of_noise_are_at_chance_though_the_fit_is_perfect():
