@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from neurojax.cohort.cohort import Cohort
+from neurojax.cohort.labels import CONTROLS
 from neurojax.cohort.people import TOLERATED, recover_people
 from neurojax.cohort.sheet import Sheet, some
 from neurojax.errors import InputError, Problem
@@ -17,6 +18,7 @@ from neurojax.io.files import file_digest
 from neurojax.io.scans import PICTURES
 
 PART = re.compile(r"(?i)(train(ing)?|test(ing)?|val(id(ation)?)?|dev)([-_ ]?(set|data))?")
+MOST_CLASSES = 8  # more folders than this, repeated in each top folder, are taken for people
 GIVE_IDS = "For a result that can be defended, give a table with subject, image and label."
 
 
@@ -62,12 +64,19 @@ def _listing(root: Path) -> pd.DataFrame:
             "JPEG or PNG pictures. Pass the cohort's table as --config.data.table, and this "
             "folder as --config.data.images."
         )
-    # In original/AD and augmented/AD the class comes last; in AD/person_1 it comes first.
-    tops = {nest[0] for nest in nests}
-    last = len(tops) == 1 or len({nest[-1] for nest in nests}) <= len(nests) / 2
+    last = _class_comes_last(nests)
     labels = [folders[-1 if last else 0] if folders else "" for folders in found["folders"]]
     own = ["/".join(folders[:2]) * (len(folders) > 1 and not last) for folders in found["folders"]]
     return found.assign(label=labels, own_folder=own)
+
+
+def _class_comes_last(nests: set[tuple[str, ...]]) -> bool:
+    """It does in original/AD and augmented/AD, and does not in AD/person_1 and CN/person_1."""
+    tops, ends = ({nest[place] for nest in nests} for place in (0, -1))
+    for names in (tops, ends):
+        if any(re.sub(r"[\W_]", "", name.lower()) in CONTROLS for name in names):
+            return names is ends
+    return len(tops) == 1 or len(ends) <= min(len(nests) / 2, MOST_CLASSES)
 
 
 def _pictures(root: Path) -> Iterator[Path]:

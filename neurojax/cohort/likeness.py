@@ -19,7 +19,8 @@ REACH = 2.1  # in standard deviations; a disc's radius is 2 of them
 FINE, LOCAL = 1.3, 3.0  # widths in pixels: of the detail kept, and of the contrast evened out
 FREQUENCIES = 28  # of each parity, along each axis
 FLIPS = np.array([[1, 1, 1, 1], [1, -1, 1, -1], [1, 1, -1, -1], [1, -1, -1, 1]], np.float32)
-CELL, PROBES = 100, 5  # pictures to a cell of the search, and cells to a picture
+EXACT = 10_000  # pictures, up to which every pair is compared
+CELL, PROBES = 100, 10  # pictures to a cell of the search, and cells to a picture
 BLOCK = 1024
 FEWEST_FOR_SHARED = 200  # among fewer pictures, what most have in common may be one person
 
@@ -51,7 +52,7 @@ def pattern(picture: Float[np.ndarray, "x y"]) -> Float[np.ndarray, "poses parit
 def strongest_links(patterns: Patterns, floor: float) -> coo_array:
     """A forest of likenesses that, cut at any level above `floor`, joins what all pairs would.
 
-    Only pictures that share a cell are compared, so the pairs grow as the pictures do.
+    Past `EXACT`, only pictures that share a cell are compared, so pairs grow as pictures do.
     """
     count, shared = len(patterns), _shared(patterns)
     forests = [coo_array((count, count), dtype=np.float32)]
@@ -131,7 +132,7 @@ def _without(patterns: Patterns, shared: np.ndarray) -> Patterns:
 def _cells(patterns: Patterns) -> list[Int[np.ndarray, " members"]]:
     """Overlapping sets of like pictures, by k-means on the coefficients that no flip changes."""
     count, cells = len(patterns), len(patterns) // CELL
-    if cells <= 2 * PROBES:
+    if count <= EXACT:
         return [np.arange(count)]
     even = patterns[:, :, 0].reshape(count, -1)
     even = even - even.mean(0)

@@ -15,7 +15,7 @@ from neurojax.io.files import cache_folder, digest, read_json, write_json
 from neurojax.io.parallel import on_all_cores
 from neurojax.io.scans import read_scan
 
-VERSION = 1  # raise it when the grouping changes
+VERSION = 2  # raise it when the grouping changes
 MAX_PICTURES = 100_000  # each takes 20 kB while they are compared
 LEVELS = (0.42, 0.6, 0.7, 0.8, 0.9)  # neighbouring slices reach 0.8; strangers stay below 0.4
 MARGIN = 0.05

@@ -21,7 +21,7 @@ def features_of(slices: Cohort) -> Features:
 
 
 def fit_pca(features: Features, count: int, seed: int) -> Model:
-    """Whitened. Families enter with equal variance, and a feature that hardly varies stays small."""
+    """Whitened. Families enter with equal variance; a feature that hardly varies stays small."""
     from sklearn.utils.extmath import randomized_svd
 
     features = features[np.random.default_rng(seed).permutation(len(features))[:SAMPLED]]

@@ -183,7 +183,7 @@ def _nearest_neighbour(
 
 
 def _by_class(scored: Scored, cohort: Cohort) -> tuple[str, Section]:
-    rows, few = [], []
+    rows, few = [], {}
     for place, name in enumerate(scored.classes):
         people = cohort.rows.loc[cohort.labels == place, "subject"].nunique()
         row = {"Class": name, "People": people}
@@ -195,16 +195,25 @@ def _by_class(scored: Scored, cohort: Cohort) -> tuple[str, Section]:
         area = m.auc(own, scored.people[f"p_{name}"].to_numpy())
         rows.append(row | {"AUC against the rest": cell(scored.summary(area, scored.people))})
         if people < FEW_PEOPLE:
-            few.append(
+            few[name] = (
                 f"{name} ({people} people; {row['People tested and recognised']} recognised)"
             )
-    said = few and (
-        f"Too few people to learn or to score are in {listed(few)}. However many slices they have, "
-        "measures that weigh every class alike, such as the mAUC and the balanced accuracy, turn "
+    said = _too_few(scored, few) if few else ""
+    text = f"A class is recognised when it is the likeliest. {said}"
+    return said, Section("classes", "Each class", text, "table", pd.DataFrame(rows))
+
+
+def _too_few(scored: Scored, few: dict[str, str]) -> str:
+    said = (
+        f"Too few people to learn or to score are in {listed([*few.values()])}. However many "
+        "slices they have, the mAUC and the balanced accuracy weigh every class alike, and so turn "
         "on those few; data.merge joins a class to another."
     )
-    text = f"A class is recognised when it is the likeliest. {said or ''}"
-    return said or "", Section("classes", "Each class", text, "table", pd.DataFrame(rows))
+    rest = scored.people[~scored.people["label"].isin(few)]
+    if rest["label"].nunique() < 2:
+        return said
+    area = m.mauc(scored.labels(rest), probabilities(rest, scored.classes))
+    return f"{said} Among the other classes the mAUC is {cell(scored.summary(area, rest))}."
 
 
 def as_picture(one: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image, ImageOps
 from sklearn.metrics import adjusted_rand_score
 
-from neurojax.cohort import people
+from neurojax.cohort import likeness, people
 from neurojax.cohort.class_folders import with_known_ids
 from neurojax.cohort.likeness import pattern
 from neurojax.cohort.read import read_cohort
@@ -72,6 +72,12 @@ def test_a_persons_own_folder_keeps_unlike_pictures_together(tmp_path, stack):
     assert sorted(cohort.rows["subject"].value_counts()) == [6] * 7 + [7]
 
 
+@pytest.mark.parametrize("name", ["{part}_x/{label}/{code}.png", "{label}/{place}/{code}.png"])
+def test_the_class_is_found_among_other_folders(tmp_path, stack, name):
+    write_folders(tmp_path, stack, name)
+    assert read_cohort(str(tmp_path)).classes == ("NonDemented", "Mild")
+
+
 def test_real_people_and_their_altered_copies_are_recovered(tmp_path, real_data):
     table = pd.read_csv(real_data / "dementia_slices/cohort.csv").query("slice < 83")
     table = table[table["subject"].isin(table["subject"].unique()[::10])]
@@ -93,9 +99,11 @@ def test_real_people_and_their_altered_copies_are_recovered(tmp_path, real_data)
     assert "into 20 people" in verdict(cohort)
 
 
-def test_the_search_by_cells_misses_no_chain(stack):
-    person, doubts = grouped(one for seed in range(200) for one in stack(seed))
-    assert adjusted_rand_score(np.arange(1200) // 6, person) == 1
+def test_the_search_by_cells_misses_no_chain(stack, monkeypatch):
+    monkeypatch.setattr(likeness, "EXACT", 100)
+    monkeypatch.setattr(likeness, "CELL", 20)
+    person, doubts = grouped(one for seed in range(100) for one in stack(seed))
+    assert adjusted_rand_score(np.arange(600) // 6, person) == 1
     assert not doubts
 
 
