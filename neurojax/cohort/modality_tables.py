@@ -12,6 +12,7 @@ from neurojax.cohort.modality_columns import Input, chosen_inputs, read_inputs, 
 from neurojax.cohort.names import person_keys
 from neurojax.cohort.sheet import Sheet, some
 from neurojax.errors import InputError, Problem
+from neurojax.io.extras import MissingExtra
 from neurojax.io.genotypes import (
     GENOTYPE_SUFFIX,
     Genotypes,
@@ -49,6 +50,10 @@ def with_modalities(
     return replace(cohort, measures=pd.concat([cohort.measures, columns, dosages], axis=1))
 
 
+def _fault(message: str, remedy: str, path: str, stops: bool) -> Problem:
+    return Problem("error" if stops else "note", message, remedy, path, column="genotype")
+
+
 def _name(variant: Variant) -> str:
     return Input("{} {}/{}".format(*variant), "variant").name
 
@@ -62,12 +67,15 @@ def _dosages(
     rows: pd.DataFrame, wanted: list[Variant] | None, problems: list[Problem]
 ) -> pd.DataFrame:
     paths = rows["genotype"].unique() if "genotype" in rows and wanted != [] else []
-    files = {}
+    files, faults = {}, []
     for path in filter(GENOTYPE_SUFFIX.search, paths):
         try:
             files[path] = read_genotypes(path)
+        except MissingExtra:
+            raise
         except InputError as error:
-            problems.append(Problem("error", str(error), column="genotype"))
+            faults.append(str(error))
+    problems += [_fault(fault, "", "", stops=not files) for fault in faults]
     wanted = _every_variant(list(files.values())) if wanted is None else wanted
     check_size("The genotype files together", len(rows), len(wanted))
     dosages = np.full((len(rows), len(wanted)), np.nan, np.float32)
@@ -83,7 +91,7 @@ def _dosages(
             )
             most = len(lost) > len(wanted) / 2
             remedy = "Give all files the same variant ids and sites, homozygous ones included."
-            problems.append(Problem("error" if most else "note", message, remedy, path))
+            problems.append(_fault(message, remedy, path, stops=most))
     return pd.DataFrame(dosages, rows.index, list(map(_name, wanted)))
 
 
@@ -115,5 +123,5 @@ def _samples(
     if absent := subjects[places < 0].unique().tolist():
         message = f"It has no sample, or several, for {some(absent)}."
         remedy = f"Its ids are like {some(found.samples[:2])}, and must equal the table's."
-        problems.append(Problem("note" if places.max() >= 0 else "error", message, remedy, path))
+        problems.append(_fault(message, remedy, path, stops=places.max() < 0))
     return places

@@ -60,6 +60,8 @@ def _say_left_out(cohort: Cohort) -> None:
     for problem in cohort.problems:
         if problem.severity == "excluded":
             print(f"Left out: {problem}", file=sys.stderr)
+        elif problem.column == "genotype":
+            print(f"Note: {problem}", file=sys.stderr)
 
 
 def _score_scans(saved: SavedModel, paths: list[Path], site: str, folder: Path) -> pd.DataFrame:

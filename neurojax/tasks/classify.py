@@ -30,7 +30,8 @@ def questions(cohort: Cohort, reads: Sequence[str] = ()) -> Cohort:
 
 def answers(cohort: Cohort) -> pd.DataFrame:
     table = cohort.rows[["subject", "visit", "label"]].copy()
-    for name, source in {"input": "image", "slice": "slice", "age": "age"}.items():
+    file = "image" if "image" in cohort.rows else "audio"
+    for name, source in {"input": file, "slice": "slice", "age": "age"}.items():
         if source in cohort.rows and cohort.rows[source].replace("", None).notna().any():
             table[name] = cohort.rows[source]
     return table.reset_index(drop=True)
