@@ -37,7 +37,7 @@ def check_settings(config: ConfigDict, least: Mapping[str, float]) -> None:
 
 def prepare(cohort: Cohort, config: ConfigDict) -> Cohort:
     """Measure each row's recordings, transcripts, fMRI and diffusion images."""
-    aligned = config.data.aligned or config.data.get("table") == ""
+    aligned = (config.data.aligned or not config.data.table) if "data" in config else config.aligned
     cohort = with_transcripts(with_speech(cohort))
     for name in SERIES:
         if known(cohort.rows, name).any():
@@ -50,7 +50,7 @@ def prepare(cohort: Cohort, config: ConfigDict) -> Cohort:
 
 def require_files(cohort: Cohort, config: ConfigDict) -> Cohort:
     """Refuse a study with no input, or with a column of files of which none can be used."""
-    if "table" not in config.data:  # a saved model scores whatever it is given
+    if "data" not in config:  # a saved model scores whatever it is given
         return cohort
     for column in ("audio", "transcript", *SERIES):
         faults = [each for each in cohort.problems if each.column == column and each.row]

@@ -161,13 +161,14 @@ def _inputs(cohort: Cohort, recipe: Model | None, config: ConfigDict) -> Model:
     grid |= {"grids": scan_grids(cohort)} if cohort.blocks else {}
     kept = {"preset", "columns", "merge", "modalities"}
     aligned = config.data.aligned or not config.data.table
+    settings = {key: value for key, value in config.to_dict().items() if key != "data"}
     return {
         "table": {name: value for name, value in options.items() if name in kept},
         "features": list(cohort.measures),
         "scans": recipe and recipe | grid,
         "sites": sorted(set(cohort.rows["site"]) - {""}),
         "simulated": not config.data.table,
-        "config": config.to_dict() | {"data": {"aligned": aligned}},
+        "config": settings | {"aligned": aligned},
     }
 
 
