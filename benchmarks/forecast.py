@@ -1,6 +1,6 @@
 """Time the neural process: training beside PyTorch, and one warm forecast.
 
-    python benchmarks/forecast.py [--torch=benchmarks/.peers/torch/bin/python] [--compile]
+    python benchmarks/forecast.py [--torch=benchmarks/.peers/torch/bin/python]
 
 PyTorch starts from the same weights and examples, and must give the same loss.
 """
@@ -63,26 +63,19 @@ def measure(recipe, cohort, folder, options):
     np.savez(folder / "weights.npz", **flatten_dict(model["params"], sep="/"))
     settings = json.dumps(model["design"] | config.train.to_dict() | decays)
     command = [options.torch, HERE / "forecast_torch.py", folder, settings]
-    peers = {}
-    for mode in ["eager", "compiled"][: 1 + options.compile]:
-        peers[mode] = json.loads(subprocess.check_output([*command, mode]))
-        np.testing.assert_allclose(peers[mode]["loss"], loss, rtol=1e-3)
+    peer = json.loads(subprocess.check_output(command))
+    np.testing.assert_allclose(peer["loss"], loss, rtol=1e-3)
 
     weights = sum(leaf.size for leaf in jax.tree.leaves(model["params"]))
     print(f"{recipe}: {weights:,} weights, {count:,} histories, {steps} steps of {size}")
     print(f"  neurojax, whole fit  cold {cold:5.1f} s, warm {min(warm):5.2f} s")
-    for mode, peer in peers.items():
-        print(
-            f"  PyTorch, {mode:<10}  cold {peer['cold']:5.1f} s, warm {peer['warm']:5.2f} s "
-            f"({peer['warm'] / min(warm):.1f} times as long)"
-        )
+    print(f"  PyTorch, steps only  cold {peer['cold']:5.1f} s, warm {peer['warm']:5.2f} s")
     print(f"  one warm forecast    {1000 * latency:.2f} ms", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--torch", default=HERE / ".peers/torch/bin/python")
-    parser.add_argument("--compile", action="store_true", help="also time torch.compile")
     parser.add_argument("--configs", default="snp,snp:paper")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:

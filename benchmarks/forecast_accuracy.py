@@ -24,7 +24,6 @@ from neurojax.tasks.forecast_visits import Timeline
 from neurojax.tasks.task import Targets
 from neurojax.training.batches import scoring_order
 
-SEEDS = (10, 20, 30)
 FEATURES = "MMSE,BVRT,IST,HIER,CESD,CEP"
 ABLATIONS = "no_flow,householder,deterministic_only,latent_only,np,np_flow,flow_only,no_shortcut"
 SHOWN = ["auc_at_risk", "brier_at_risk", "mae_MMSE", "coverage_MMSE", "auc_risk_3y", "auc_risk_5y"]
@@ -112,10 +111,12 @@ def main():
     parser.add_argument("table")
     parser.add_argument("--out", type=Path, default=Path("runs/forecast_accuracy"))
     parser.add_argument("--ablations", default=ABLATIONS)
+    parser.add_argument("--seeds", default="10,20,30")
     options = parser.parse_args()
+    seeds = options.seeds.split(",")
     cohort = read_cohort(options.table, features=FEATURES)
 
-    runs = {"snp": [study("", seed, options) for seed in SEEDS]}
+    runs = {"snp": [study("", seed, options) for seed in seeds]}
     files = {"snp": [run / "predictions.csv" for run in runs["snp"]]}
     for file in sorted((runs["snp"][0] / "baselines").glob("*.csv")):
         files[file.stem] = [run / "baselines" / file.name for run in runs["snp"]]
@@ -124,7 +125,7 @@ def main():
     print(far.groupby("years").mean().round(3).to_string(), flush=True)
 
     for variant in filter(None, options.ablations.split(",")):
-        runs[variant] = [study(variant, seed, options) for seed in SEEDS]
+        runs[variant] = [study(variant, seed, options) for seed in seeds]
     files = {name: [run / "predictions.csv" for run in own] for name, own in runs.items()}
     losses = {name: np.mean([log_loss(run, cohort) for run in own]) for name, own in runs.items()}
     print(compared(files, cohort).assign(log_loss=pd.Series(losses)).round(4).to_string())

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import sys
 import time
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-FOLDER, SETTINGS, MODE = Path(sys.argv[1]), json.loads(sys.argv[2]), sys.argv[3]
+FOLDER, SETTINGS = Path(sys.argv[1]), json.loads(sys.argv[2])
 W = {k: torch.tensor(v, requires_grad=True) for k, v in np.load(FOLDER / "weights.npz").items()}
 HEADS, STEPS, BINS, RANGE = SETTINGS["heads"], SETTINGS["flow_steps"], 4, 4.0
 STARTS, WIDTHS = torch.tensor([0.0, 1, 2, 3, 5, 8]), torch.tensor([1, 1, 1, 2, 3, math.inf])
@@ -150,7 +149,7 @@ def loss(batch, noise):
     return (kl - fit).mean() + SETTINGS["encoder_decay"] * encoder + SETTINGS["head_decay"] * head
 
 
-def train(objective, examples, steps):
+def train(examples, steps):
     """Seconds for the steps, with clipping, fused AdamW and a moving average, as in neurojax."""
     weights, size = list(W.values()), SETTINGS["batch"]
     optimiser = torch.optim.AdamW(weights, 1e-3, (0.9, 0.98), 1e-9, 0.0, fused=True)
@@ -159,7 +158,7 @@ def train(objective, examples, steps):
         rows = torch.randint(len(examples["state"]), (size,))
         optimiser.zero_grad()
         batch = {name: array[rows] for name, array in examples.items()}
-        objective(batch, torch.randn(size, SETTINGS["latent"])).backward()
+        loss(batch, torch.randn(size, SETTINGS["latent"])).backward()
         torch.nn.utils.clip_grad_norm_(weights, SETTINGS["clip"], foreach=True)
         optimiser.step()
         with torch.no_grad():
@@ -168,14 +167,14 @@ def train(objective, examples, steps):
 
 
 def main():
+    torch.set_flush_denormal(True)  # as XLA does
     examples = {k: torch.tensor(v) for k, v in np.load(FOLDER / "examples.npz").items()}
     noise = examples.pop("noise")
     value = loss({name: array[: len(noise)] for name, array in examples.items()}, noise).item()
-    objective = torch.compile(loss) if MODE == "compiled" else loss
-    cold, *warm = (train(objective, examples, SETTINGS["steps"]) for _ in range(3))
-    if MODE == "eager" and os.cpu_count() > 1:  # small operations can be faster on one thread
+    cold, *warm = (train(examples, SETTINGS["steps"]) for _ in range(3))
+    if torch.get_num_threads() > 1:  # small operations can be faster on one thread
         torch.set_num_threads(1)
-        warm.append(train(objective, examples, SETTINGS["steps"]))
+        warm.append(train(examples, SETTINGS["steps"]))
     print(json.dumps({"loss": value, "cold": cold, "warm": min(warm)}))
 
 

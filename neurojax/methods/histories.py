@@ -88,7 +88,7 @@ def read(scales: Model, questions: Cohort) -> Past:
 
 def score_values(scales: Model, quantiles: Float[np.ndarray, "questions levels scores"]) -> Arrays:
     """The columns for quantiles at `quantile_levels`, from the normal scale to each score's own."""
-    values = {}
+    values: Arrays = {}
     for score, column in enumerate(_score_columns(scales)):
         own = unwarp(scales["knots"][column], quantiles[..., score].astype(float))
         names = [f"{scales['scores'][score]}_{ending}" for ending in ENDINGS]

@@ -58,7 +58,7 @@ def network(design: Model) -> NeuralProcess:
     for key, (holds, remedy) in rules.items():
         if not holds:
             raise InputError(f"model.{key} is {design[key]!r}. {remedy}")
-    return NeuralProcess(**design | {"flows": flows})
+    return NeuralProcess(**design).clone(flows=flows)
 
 
 def _design(config: ConfigDict) -> Model:

@@ -109,8 +109,8 @@ def _metrics(
         yield f"coverage_{name}[converted]", rows, _score_metrics(table[rows], name)["coverage"]
     for years, column in RISKS.items():
         if column in table:
-            risk, times = table[column].to_numpy(float), table[["free_until", "converted_by"]]
-            converted, free = survival.known_by(*times.to_numpy(float).T, years)
+            risk, after, by = table[[column, "free_until", "converted_by"]].to_numpy(float).T
+            converted, free = survival.known_by(after, by, years)
             rows = (converted | free) & ~np.isnan(risk)
             if min(converted.sum(), free.sum()) >= FEWEST_CASES:
                 yield f"auc_{column}", rows, m.auc(converted[rows], risk[rows])
