@@ -11,6 +11,7 @@ PITCH_HZ = (65, 500)
 PITCH_WINDOW = 768  # three periods of the lowest pitch
 VOICED = 0.45  # the least autocorrelation of a voiced frame
 OCTAVE_COST = 0.03  # twice a period correlates as well as the period, so the shorter is favoured
+JUMP_COST = 0.15  # for each octave from the usual pitch of the seconds around
 SILENT_DB = 30  # below the loud frames
 LEVEL = 0.1
 PAUSE_FRAMES = 20
@@ -75,7 +76,11 @@ def pitch(samples: Samples) -> tuple[Frames, Frames]:
         r = _autocorrelation((block - block.mean(axis=1, keepdims=True)) * window) / taper
         shift, height = _summit(r[:, lags - 1], r[:, lags], r[:, lags + 1])
         height = np.where((r[:, lags] > r[:, lags - 1]) & (r[:, lags] >= r[:, lags + 1]), height, 0)
-        best = np.arange(len(r)), np.argmax(height - OCTAVE_COST * np.log2(lags), axis=1)
+        merit = height - OCTAVE_COST * np.log2(lags)
+        if (clear := height.max(axis=1) > VOICED).any():
+            usual = np.median(lags[merit[clear].argmax(axis=1)])
+            merit -= JUMP_COST * np.abs(np.log2(lags / usual))
+        best = np.arange(len(r)), merit.argmax(axis=1)
         found.append([lags[best[1]] + shift[best], height[best]])
     period, strength = np.concatenate(found, axis=1)
     return period, strength
