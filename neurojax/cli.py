@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         words, changes = _take_changes(words)
         arguments = vars(_parser().parse_args(words))
         command = arguments.pop("command")
-        tune_process()
+        tune_process(large_steps=bool(command))  # a study decides for itself
         if "config" in arguments:
             from neurojax.study.configs import load_config
 
@@ -91,6 +91,9 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--horizon", type=float, metavar="YEARS", help="for a forecast: how far past the last visit"
     )
+    add("--images", help="for a table: the folder of its scans, as data.images")
+    add("--join", help="for a table: further tables, as data.join")
+    add("--columns", help="for a table: other names for its columns, such as subject=ID,image=T1")
     add("--site", help="the site of scans given as files, for a model that harmonises sites")
 
     add = command("preprocess", "register raw scans, with masks, atlas labels and quality control")

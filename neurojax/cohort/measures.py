@@ -12,6 +12,7 @@ from neurojax.cohort.names import column_key, nearest_name
 from neurojax.cohort.sheet import Sheet, some
 from neurojax.io.cells import NO_VALUE, to_numbers
 
+LARGEST = 1e15  # its square must fit float32
 NEVER_INPUTS = ("subject", "label")
 MATCHED_BY_GLOBS = ("age", "entry_age", "bmi")  # the only roles that are also measurements
 
@@ -113,6 +114,13 @@ def read_measures(
             values[:, number] = rows["sex"].map({"F": 0.0, "M": 1.0})
         else:
             values[:, number] = gather(name, sheets, rows)
+    for row, number in np.argwhere(np.abs(values) > LARGEST)[:20]:
+        sheets[0].say(
+            f"Row {rows['row'].iloc[row]} has {values[row, number]:g}, too large for an input.",
+            f"Blank it if it stands for a missing value, or rescale the column to within {LARGEST:g}.",
+            "error",
+            features[number],
+        )
     if len(rows) and (empty := np.isnan(values).all(axis=0)).any():
         sheets[0].say(f"No row has a value for {some(np.array(features)[empty].tolist())}.")
     return pd.DataFrame(values, columns=list(features), copy=False)

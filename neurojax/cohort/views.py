@@ -1,18 +1,22 @@
 """Other views of a cohort's scans. Each is a function of one scan alone, so folds can share it."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
 from neurojax.cohort.cohort import CHUNK_BYTES, Cohort, Images
-from neurojax.imaging.channels import TISSUE_LEVELS, tissue_maps
+from neurojax.imaging.channels import TISSUE_LEVELS, tissue_maps, unmirrored
 from neurojax.imaging.grid import Grid, coarsened, resized, with_shape
+from neurojax.imaging.nudge import nudged
 
 REMEMBERED_BYTES = 2**28  # a view; what does not fit is computed each time that it is read
 TISSUE_MM = 4.0
 TISSUE_VOXELS = 2**15
+TEMPLATE_VOXELS = 2**12
+TEMPLATES_KEPT = 4  # a fold's members, whom the baselines then share
 
 
 def grid_of(images: Images) -> Grid:
@@ -29,14 +33,15 @@ def view(
     remembered: dict[int, np.ndarray] = {}
     room = REMEMBERED_BYTES // (2 * int(np.prod(grid.shape)) * len(channels))
 
+    def changed(scan: np.ndarray) -> np.ndarray:
+        return np.asarray(change(scan), np.float16)
+
     def read(rows: pd.DataFrame) -> np.ndarray:
         missing = rows[[record not in remembered for record in rows["record"]]]
         missing = missing.drop_duplicates("record")
-        scans = (scan for chunk in images.chunks(missing) for scan in chunk)
-        fresh = {
-            record: np.asarray(change(scan), np.float16)
-            for record, scan in zip(missing["record"], scans, strict=True)
-        }
+        with ThreadPoolExecutor(4) as pool:
+            done = [one for chunk in images.chunks(missing) for one in pool.map(changed, chunk)]
+        fresh = dict(zip(missing["record"], done, strict=True))
         remembered.update(list(fresh.items())[: max(0, room - len(remembered))])
         return np.stack([fresh.get(record, remembered.get(record)) for record in rows["record"]])
 
@@ -67,14 +72,51 @@ def tissue_view(images: Images) -> Images:
     return images.views["tissue",]
 
 
-def flat_inputs(cohort: Cohort) -> Iterator[Float[np.ndarray, "chunk inputs"]]:
+def mean_template(cohort: Cohort) -> Float[np.ndarray, "a b c"] | None:
+    """The cohort's coarse mean T1, for `nudged_view`, if it has T1 scans."""
+    if cohort.images is None or "image" not in cohort.images.channels:
+        return None
+    maps = tissue_view(cohort.images)
+    mean = sum(as_float32(chunk).sum(0) for chunk in maps.chunks(cohort.rows)) / len(cohort)
+    shape = coarsened(grid_of(maps), TEMPLATE_VOXELS).shape
+    return np.float32(resized(unmirrored(mean) @ _levels(maps), shape))
+
+
+def nudged_view(images: Images, template: Float[np.ndarray, "a b c"]) -> Images:
+    """Tissue maps, aligned a little more to a template."""
+    maps, key = tissue_view(images), ("nudged", template.tobytes())
+    if key not in maps.views:
+        for old in list(maps.views)[: 1 - TEMPLATES_KEPT]:
+            del maps.views[old]
+        levels = _levels(maps)
+        maps.views[key] = view(
+            maps,
+            grid_of(maps),
+            maps.channels,
+            lambda one: np.asarray(nudged(one, levels, template)),
+        )
+    return maps.views[key]
+
+
+def _levels(maps: Images) -> Float[np.ndarray, " maps"]:
+    levels = np.zeros(len(maps.channels), np.float32)
+    levels[np.array(maps.channels) == "image"] = TISSUE_LEVELS
+    return levels
+
+
+def flat_inputs(
+    cohort: Cohort, template: np.ndarray | None = None
+) -> Iterator[Float[np.ndarray, "chunk inputs"]]:
     """Each row's measures and then its tissue maps, a bounded number of bytes at a time."""
     measures = cohort.measures.to_numpy(np.float32)
     if cohort.images is None:
         yield from np.array_split(measures, 1 + measures.nbytes // CHUNK_BYTES)
         return
     start = 0
-    for maps in tissue_view(cohort.images).chunks(cohort.rows):
+    images = (
+        tissue_view(cohort.images) if template is None else nudged_view(cohort.images, template)
+    )
+    for maps in images.chunks(cohort.rows):
         own, start = measures[start : start + len(maps)], start + len(maps)
         yield np.hstack([own, as_float32(maps).reshape(len(maps), -1)])
 

@@ -1,8 +1,6 @@
 """The `check` command: read a cohort, list every problem, and train nothing."""
 
-import importlib
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -25,8 +23,9 @@ from neurojax.evaluation.describe import table_one
 from neurojax.evaluation.duplicates import link_duplicates, without_shared_people
 from neurojax.evaluation.leaks import find_leaks
 from neurojax.io.scans import Header, probe_scan, read_scan, scan_files
+from neurojax.study.checks import check_config, check_inputs
+from neurojax.study.inputs import read_cohorts
 from neurojax.study.options import external_options, reading_options
-from neurojax.study.plugins import load_method, package_folder, task_of
 
 VOXELS_READ = 2**29  # a few seconds' worth; of any further scans only the header is read
 HEADINGS = {"error": "Errors", "excluded": "Left out", "note": "Notes"}
@@ -34,7 +33,7 @@ HEADINGS = {"error": "Errors", "excluded": "Left out", "note": "Notes"}
 
 def check(config: ConfigDict) -> int:
     """Print the cohort's summary and problems. The exit status is 2 if any would stop a study."""
-    task = _task(config.method)
+    task = check_config(config)
     cohort = _read(config, task)
     cohort, errors = _examine(cohort, task, config)
     if config.data.external:
@@ -44,20 +43,9 @@ def check(config: ConfigDict) -> int:
     return 2 if errors else 0
 
 
-def _task(method: str) -> ModuleType:
-    """A method's task. Its source is searched first, since importing it would import JAX."""
-    source = package_folder("methods") / f"{method}.py"
-    named = source.is_file() and re.search(r'^TASK = "(\w+)"', source.read_text("utf-8"), re.M)
-    if named:
-        return importlib.import_module(f"neurojax.tasks.{named[1]}")
-    return task_of(load_method(method))
-
-
 def _read(config: ConfigDict, task: ModuleType) -> Cohort:
     if config.data.table:
         return _read_table(config.data.table, reading_options(config))
-    from neurojax.study.inputs import read_cohorts
-
     print("No data.table was given, so the cohort is simulated.")
     return read_cohorts(config, task)[0]
 
@@ -97,6 +85,7 @@ def _examine(
                 leaks = find_leaks(cohort, forecast=hasattr(task, "ask"))[0]
                 split = config.split
                 assign_folds(cohort, folds=split.folds, by=split.by, file=split.file)
+                check_inputs(cohort, config)
         elif len(cohort) and training:
             cohort = without_shared_people(training, cohort)
     except InputError as error:

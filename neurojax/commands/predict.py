@@ -1,5 +1,6 @@
 """`predict`: a saved model's answers for new scans or a table."""
 
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,12 +10,14 @@ import pandas as pd
 
 from neurojax.cohort.cohort import Cohort
 from neurojax.commands.inputs import expand_scans, output_names
+from neurojax.defaults import COLUMNS
 from neurojax.errors import InputError
 from neurojax.io.tables import write_table
 from neurojax.report import write_page
 from neurojax.study.codes import with_codes
 from neurojax.study.fitting import beside
 from neurojax.study.inputs import prepared
+from neurojax.study.plugins import listed
 from neurojax.study.saved import SavedModel
 from neurojax.study.sheet import write_sheet
 
@@ -23,20 +26,29 @@ MOST_SHEETS = 50  # each takes a second or so to draw
 
 
 def predict(
-    model: Path, inputs: Sequence[str], out: Path, horizon: float | None = None, site: str = ""
+    model: Path,
+    inputs: Sequence[str],
+    out: Path,
+    horizon: float | None = None,
+    site: str = "",
+    images: str = "",
+    join: str = "",
+    columns: str = "",
 ) -> int:
     saved = SavedModel.load(model)
-    if out.suffix.lower() != ".csv" or any(out.resolve() == Path(one).resolve() for one in inputs):
-        raise InputError(f"--out is {out}. Name a .csv file that is not an input.")
+    _check_out(out, inputs)
+    options = images, join, _column_names(columns)
     is_table = [Path(one).suffix.lower() in TABLES for one in inputs]
     if any(is_table) and len(inputs) > 1:
         raise InputError("Give either scans or one table.")
     if hasattr(saved.task, "ask"):
-        table = _forecast(saved, saved.read_table(inputs[0]), horizon, out.with_suffix(""))
+        table = _forecast(
+            saved, _read_table(saved, inputs[0], *options), horizon, out.with_suffix("")
+        )
     elif horizon is not None:
         raise InputError("This model does not forecast. Leave --horizon out.")
     elif any(is_table):
-        cohort = saved.read_table(inputs[0])
+        cohort = _read_table(saved, inputs[0], *options)
         _say_left_out(cohort)
         names = cohort.rows[[name for name in ("subject", "visit", "slice") if name in cohort.rows]]
         table = beside(names, saved.predict(cohort))
@@ -50,6 +62,37 @@ def predict(
         print(f"{name}: {qc}", file=sys.stderr)
     print(f"Wrote {len(table):,} rows, {len(flagged):,} of them flagged in `qc`, to {out}")
     return 0 if _scored(table).any() else 2
+
+
+def _check_out(out: Path, inputs: Sequence[str]) -> None:
+    """Only what `predict` itself wrote may be replaced."""
+    if out.suffix.lower() != ".csv" or any(out.resolve() == Path(one).resolve() for one in inputs):
+        raise InputError(f"--out is {out}. Name a .csv file that is not an input.")
+    if out.is_file() and out.stat().st_size:
+        with out.open(encoding="utf-8-sig", errors="replace") as file:
+            header = file.readline().strip().replace('"', "").split(",")
+        if header[-1] != "qc" or "label" in header or "region" in header:
+            raise InputError(
+                f"{out}: It holds something else than predictions. Name another --out."
+            )
+
+
+def _column_names(pairs: str) -> dict[str, str]:
+    names = dict(pair.partition("=")[::2] for pair in listed(pairs))
+    if not set(names) <= set(COLUMNS) or not all(names.values()):
+        raise InputError(f"--columns takes pairs such as subject=ID, for {', '.join(COLUMNS)}.")
+    return names
+
+
+def _read_table(saved: SavedModel, table: str, images: str, join: str, columns: dict) -> Cohort:
+    """The reader's remedies name a study's flags, which here are this command's."""
+    try:
+        return saved.read_table(table, images, join, columns)
+    except InputError as error:
+        message = re.sub(r"--config\.data\.(images|join)", r"--\1", str(error))
+        message = message.replace("--config.data.columns.", "--columns=")
+        message = message.replace("Correct --config.data.features, or", "Give --join, or correct")
+        raise InputError(message) from None
 
 
 def _scored(table: pd.DataFrame) -> np.ndarray:
@@ -94,4 +137,4 @@ def _forecast(
     table = saved.forecast(cohort, horizon)
     charts = saved.task.deliver(saved.answer, cohort, table, folder)
     write_page(folder / "forecasts.html", "Forecasts", charts)
-    return table if "qc" in table else table.assign(qc="ok")
+    return table.drop(columns="qc", errors="ignore").assign(qc=table.get("qc", "ok"))

@@ -44,13 +44,18 @@ def tissue_maps(
             maps.append(volume[None])
     axes = [pooling(old, new, SMOOTHING) for old, new in zip(scan.shape, shape, strict=False)]
     pooled = jnp.einsum("mxyz,ax,by,cz->abcm", jnp.concatenate(maps), *axes, precision="highest")
-    return _mirrored(pooled)
+    return mirrored(pooled)
 
 
-def _mirrored(maps: Float[Array, "x ..."]) -> Float[Array, "x ..."]:
+def mirrored(maps: Float[Array, "x ..."]) -> Float[Array, "x ..."]:
     """The mean of the two sides on the left, and half their difference on the right.
 
     Nothing is lost, and a change to both sides shows in one place with less noise.
     """
     sign = np.where(np.arange(len(maps)) < len(maps) / 2, 1, -1)
     return (maps + sign[:, None, None, None] * maps[::-1]) / 2
+
+
+def unmirrored(maps: Float[Array, "x ..."]) -> Float[Array, "x ..."]:
+    sign = np.sign((len(maps) - 1) / 2 - np.arange(len(maps)))
+    return maps - sign[:, None, None, None] * maps[::-1]

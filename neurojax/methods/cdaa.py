@@ -85,7 +85,7 @@ def set_up(
         "class": Target(one_hot(labels, classes), FOCUSED, weights),
         "age": Target(standard_age[:, None], FOCUSED, bends=True),
     } | ({"site": Target(one_hot(site, sites), PLAIN)} if sites > 1 else {})
-    wide, held_out = fit_wide(train, targets, seed)
+    wide, held_out = fit_wide(train, targets, seed, nudge=True)
     scores = inputs.score_matrix(held_out)
     spread = scores.std(0) + 1e-9
     spread[classes] = 1  # age is standardised already

@@ -20,7 +20,7 @@ def fit(train: Cohort, config: ConfigDict, run: Run, powers: Sequence[int] = PLA
         "class": Target(one_hot(train.labels, len(train.classes)), powers),
         "age": Target(train.rows[["age"]].to_numpy(float), powers, bends=powers != PLAIN),
     }
-    return fit_wide(train, targets, seed_of(run.key))[0]
+    return fit_wide(train, targets, seed_of(run.key), nudge=powers != PLAIN)[0]
 
 
 def predict(model: Model, rows: Cohort) -> Predictions:

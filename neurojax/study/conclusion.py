@@ -7,7 +7,7 @@ import pandas as pd
 from ml_collections import ConfigDict
 
 from neurojax.cohort.cohort import Cohort
-from neurojax.evaluation.describe import describe_cohort
+from neurojax.evaluation.describe import cohort_flow, describe_cohort
 from neurojax.evaluation.leaks import find_leaks
 from neurojax.evaluation.probes import latent_sections
 from neurojax.io.files import write_json
@@ -31,17 +31,16 @@ def conclude(
     method = load_method(config.method)
     evidence = _evaluate(held_out, cohort, config, workdir, "")
     leaks, leak_sections = find_leaks(cohort, forecast=hasattr(task_of(method), "ask"))
-    caveats = [f"{p.message} {p.remedy}".strip() for p in cohort.problems if p.in_verdict]
     opening = [
         narrative.SIMULATED * (not config.data.table),
         narrative.SHUFFLED * config.evidence.shuffle_labels,
         evidence.verdict,
     ]
-    verdict = [" ".join(filter(None, opening)), " ".join([*caveats, *leaks])]
+    verdict = [" ".join(filter(None, opening)), " ".join([*_caveats(cohort), *leaks])]
     sections = [*describe_cohort(cohort), *leak_sections, *evidence.sections]
     if external is not None:
         beyond = _evaluate(outside, external, config, workdir, "external_")
-        verdict.append(f"External cohort. {beyond.verdict}")
+        verdict.append(" ".join(["External cohort.", beyond.verdict, *_caveats(external)]))
         sections += [*describe_cohort(external, external=True), *map(_external, beyond.sections)]
     if held_out.embeddings:
         embeddings = pd.concat(held_out.embeddings, ignore_index=True)
@@ -56,6 +55,19 @@ def conclude(
     title = {"page_title": f"Study report: {short_name(config.method)}"}
     text = "\n\n".join(filter(None, verdict))
     return [Section("verdict", "Verdict", text, options=title), *sections, *held_out.sections]
+
+
+def _caveats(cohort: Cohort) -> list[str]:
+    """Who was left out, and the problems that bear on every result."""
+    said = [f"{p.message} {p.remedy}".strip() for p in cohort.problems if p.in_verdict]
+    flow = cohort_flow(cohort).table
+    assert flow is not None
+    lost = flow.assign(lost=-flow["rows"].diff()).query("lost > 0")
+    if len(lost):
+        reasons = "; ".join(f"{row.step}: {row.lost:,.0f}" for row in lost.itertuples())
+        total = f"{lost['lost'].sum():,.0f} of {flow['rows'].iloc[0]:,}"
+        said.append(f"{total} rows were left out ({reasons}).")
+    return said
 
 
 def _evaluate(

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from types import ModuleType
 
 import jax
@@ -12,6 +13,7 @@ from ml_collections import ConfigDict
 
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.splits import TEST_SHARE, hold_out, inner_parts
+from neurojax.errors import InputError
 from neurojax.io.models import load_model, save_model
 from neurojax.records import Model, Predictions, Run
 from neurojax.study.plugins import load_method, task_of
@@ -27,9 +29,15 @@ def inner_held_out(train: Cohort, config: ConfigDict, run: Run) -> list[np.ndarr
     """For each member of the ensemble, the rows that it leaves out for calibration."""
     seed = seed_of(run.key)
     if config.split.inner == 1 or (config.split.folds == 1 and not config.split.file):
-        return [hold_out(train, TEST_SHARE / (1 - TEST_SHARE), seed)]
-    part = inner_parts(train, config.split.inner, seed)
-    return [part == each for each in range(part.max() + 1)]
+        parts = [hold_out(train, TEST_SHARE / (1 - TEST_SHARE), seed)]
+    else:
+        part = inner_parts(train, config.split.inner, seed)
+        parts = [part == each for each in range(part.max() + 1)]
+    if not np.any(parts):
+        raise InputError(
+            "A fold has too few training people to spare any for calibration. Add more."
+        )
+    return parts
 
 
 def cross_fit(
@@ -50,7 +58,9 @@ def cross_fit(
         held_out.append(beside(task.answers(left_out), _table(raw, train.classes)))
     unseen = pd.concat(held_out, ignore_index=True)
     rule = task.calibrate(unseen, train.classes, targets_of(config))
+    name = str(Path(name).resolve()) if name.endswith(".py") else name
     model = {"method": name, "classes": list(train.classes), "members": members, "rule": rule}
+    model["unscored"] = task.given_away(train) if hasattr(task, "given_away") else []
     if hasattr(method, "operating_points"):
         model["points"] = method.operating_points(task.decide(rule, unseen), train.classes, config)
     return model
@@ -86,7 +96,7 @@ def answer(
         for name, code in raw.codes.items()
         for place, column in enumerate(np.asarray(code).T)
     }
-    table = _table(raw, model["classes"])
+    table = _table(raw, model["classes"]).drop(columns=model["unscored"], errors="ignore")
     known = table[[]] if known is None else known
     decided = task_of(method).decide(model["rule"], beside(known, table))
     return decided.drop(columns=list(known)), pd.DataFrame(codes)

@@ -8,7 +8,6 @@ from ml_collections import ConfigDict
 
 from neurojax.cohort.cohort import Cohort, Images
 from neurojax.cohort.views import as_float32, grid_of, view
-from neurojax.errors import InputError
 from neurojax.features.combat import apply_combat, fit_combat
 from neurojax.features.histogram import fit_histogram, match_histogram
 from neurojax.records import Model
@@ -19,18 +18,6 @@ COMBAT: dict[str, dict] = {
     "no_prior": {"prior": "none"},
     "mean_only": {"prior": "none", "mean_only": True},
 }
-
-
-def check_harmonise(cohort: Cohort, settings: ConfigDict) -> None:
-    if settings.combat and settings.combat not in COMBAT:
-        raise InputError(f"harmonise.combat is {settings.combat!r}. Use {', '.join(COMBAT)}.")
-    if settings.combat and len(set(cohort.rows["site"]) - {""}) < 2:
-        raise InputError(
-            "harmonise.combat needs two or more sites. Name the column with "
-            "--config.data.columns.site=NAME."
-        )
-    if settings.histogram and not (cohort.images and "image" in cohort.images.channels):
-        raise InputError("harmonise.histogram needs scans in the `image` column.")
 
 
 def fit_harmonise(train: Cohort, settings: ConfigDict) -> Model:

@@ -29,7 +29,7 @@ from neurojax.study.plugins import listed
 
 def read_cohorts(config: ConfigDict, task: ModuleType) -> tuple[Cohort, Cohort | None]:
     """The study's cohort, simulated if no table is named, and the external one."""
-    options = reading_options(config) | {"needs_scans": getattr(task, "NEEDS_SCANS", True)}
+    options = reading_options(config)
     table, truth = (
         (config.data.table, None) if config.data.table else _simulate(config, task, options)
     )

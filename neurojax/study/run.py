@@ -2,7 +2,6 @@
 
 import shutil
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -20,11 +19,10 @@ from neurojax.io.sections import save_sections
 from neurojax.io.tables import write_table
 from neurojax.records import Model
 from neurojax.study import narrative
+from neurojax.study.checks import check_config, check_inputs
 from neurojax.study.codes import encoders_fingerprint, shared_folds
 from neurojax.study.conclusion import conclude
-from neurojax.study.fitting import targets_of
 from neurojax.study.folds import SCRATCH, fit_folds
-from neurojax.study.harmonise import check_harmonise
 from neurojax.study.inputs import (
     fingerprint,
     read_cohorts,
@@ -32,17 +30,15 @@ from neurojax.study.inputs import (
     with_images,
 )
 from neurojax.study.options import reading_options
-from neurojax.study.plugins import listed, load_method, short_name, task_of
+from neurojax.study.plugins import listed, load_method
 from neurojax.study.workdir import claimed, default_workdir, describe_study
-from neurojax.tasks.classify import check_targets
-from neurojax.training.loop import Settings
 from neurojax.training.process import tune_process
 
 
 def run_study(config: ConfigDict, workdir: str | Path | None = None) -> Path:
     """Run or resume the study that a config describes, and return its workdir."""
-    tune_process()
-    task = _check_config(config)
+    task = check_config(config)
+    tune_process(large_steps=not hasattr(task, "ask"))
     cohort, external = read_cohorts(config, task)
     read = {"cohort": cohort} | ({} if external is None else {"external cohort": external})
     prints = {name: fingerprint(each) for name, each in read.items()}
@@ -53,6 +49,7 @@ def run_study(config: ConfigDict, workdir: str | Path | None = None) -> Path:
         print("No data.table was given, so the cohort is simulated.", flush=True)
     if getattr(task, "NEEDS_LABELS", True):
         raise_errors(label_problems(cohort))
+    check_inputs(cohort, config)
     _splits(cohort, config)  # a split that cannot work fails before any scan is read
     with claimed(workdir, study):
         if (workdir / "report.html").exists():
@@ -62,27 +59,6 @@ def run_study(config: ConfigDict, workdir: str | Path | None = None) -> Path:
         shutil.rmtree(workdir / SCRATCH, ignore_errors=True)
     print(f"Report: {workdir / 'report.html'}")
     return workdir
-
-
-def _check_config(config: ConfigDict) -> ModuleType:
-    """Refuse bad settings before any work, and return the task."""
-    names = [config.method, *listed(config.baselines)]
-    methods = [load_method(name) for name in names]
-    repeated = len(set(map(short_name, names))) < len(names)
-    if repeated or len({method.TASK for method in methods}) > 1:
-        raise InputError("baselines must name other methods, each once, for the method's own task.")
-    for key in ("split.inner", "split.repeats"):
-        if config[key] < 1:
-            raise InputError(f"{key} is {config[key]}. Give 1 or more.")
-    if config.split.repeats > 1 and (config.split.file or config.split.by):
-        raise InputError("split.repeats would repeat the same folds. Use it with random folds.")
-    if config.harmonise.reference_site and config.split.by:
-        raise InputError("harmonise.reference_site would be left out of a fold. Split by person.")
-    check_targets(targets_of(config))
-    Settings(**config.train)
-    if hasattr(methods[0], "check"):
-        methods[0].check(config)
-    return task_of(methods[0])
 
 
 def _splits(cohort: Cohort, config: ConfigDict) -> list[np.ndarray]:
@@ -120,7 +96,6 @@ def _conduct(
             )
     if config.evidence.shuffle_labels:
         cohort = shuffle_labels(cohort, config.seed)
-    check_harmonise(cohort, config.harmonise)
     config = _with_each_baseline(config, cohort)
     splits = _splits(cohort, config)
     _write_splits(workdir, cohort, splits)

@@ -1,6 +1,6 @@
 """A saved model, and its answers for new people."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
@@ -26,7 +26,8 @@ from neurojax.study.plugins import load_method, task_of
 NOVEL = "It is unlike the training data, so do not rely on this prediction."
 NEW_SITE = "Its site was not among the training sites."
 UNHARMONISED = "Its site is blank, new or was too small, so it was not harmonised."
-NO_MEASURES = "All of its measures are blank."
+NO_MEASURES = "Most of its measures are blank."
+SHUFFLED = "The model was trained on shuffled labels, as a control."
 SCANS_AT_ONCE = 32
 
 
@@ -50,14 +51,36 @@ class SavedModel:
     def task(self) -> ModuleType:
         return task_of(self.method)
 
-    def read_table(self, table: str | Path) -> Cohort:
-        """New people, read as the study read its own. Faulty rows are left out, with a problem."""
+    def read_table(
+        self,
+        table: str | Path,
+        images: str = "",
+        join: str = "",
+        columns: Mapping[str, str] | None = None,
+    ) -> Cohort:
+        """New people, read as the study read its own. The options are those of the config's `data`."""
         inputs, classes = self.model["inputs"], tuple(self.model["classes"])
-        options = inputs["table"] | {"features": inputs["features"], "strict": False}
-        if hasattr(self.task, "ask"):  # earlier labels are a forecast's inputs
-            options |= {"classes": classes, "needs_scans": False}
-        cohort = replace(read_cohort(str(table), **options), classes=classes)
-        raise_errors(cohort.problems)
+        options = inputs["table"] | {"features": inputs["features"], "images": images, "join": join}
+        options["columns"] = options["columns"] | dict(columns or {})
+        forecasts = hasattr(self.task, "ask")
+        if forecasts:  # earlier labels are its inputs
+            options["classes"] = classes
+        # Otherwise a row without its scan is kept, and gets the reason in `qc`.
+        options["needs_scans"] = not (forecasts or inputs["scans"]) and hasattr(
+            self.method, "prepare"
+        )
+        cohort = replace(read_cohort(str(table), strict=False, **options), classes=classes)
+        # A faulty cell spoils only its own row, unless rows inform one another.
+        places = set(zip(cohort.rows["file"], cohort.rows["row"], strict=True))
+        raise_errors(p for p in cohort.problems if forecasts or (p.file, p.row) not in places)
+        if inputs["scans"] and not inputs["scans"].get("optional"):
+            for name in sorted(
+                {"image", "pet"} & set(inputs["scans"]["channels"]) - set(cohort.rows)
+            ):
+                raise InputError(
+                    f"{table}: No column gives the {name} scans. Name it with --columns={name}=NAME, "
+                    "or name their folder with --images."
+                )
         return cohort
 
     def read_scans(self, paths: Iterable[str | Path], site: str = "") -> Cohort:
@@ -104,12 +127,19 @@ class SavedModel:
 
     def _predict(self, given: Cohort) -> pd.DataFrame:
         rows = given.rows.assign(place=range(len(given)))
-        cohort = self.ready(replace(given, rows=rows, problems=()))
+        faults = tuple(problem for problem in given.problems if problem.severity == "error")
+        faulty = pd.MultiIndex.from_frame(rows[["file", "row"]]).isin(
+            [(p.file, p.row) for p in faults]
+        )
+        cohort = replace(given, rows=rows, problems=faults).take(~faulty)
+        cohort = self.ready(cohort) if len(cohort) else cohort
         table = pd.DataFrame(columns=[f"p_{name}" for name in given.classes], dtype=float)
         remarks = [self._problems_of(row, cohort) for row in given.rows.to_dict("records")]
         if len(cohort):
             places = cohort.rows["place"].to_numpy()
             table = answer(self.model, questions(self.method, cohort))[0].set_axis(places)
+            if self.model["rule"].get("threshold") == 0:  # too few patients to have set one
+                table["positive"] = None
             judged = self.task.warnings(table) if hasattr(self.task, "warnings") else {}
             for text, flagged in (self._warnings(cohort) | judged).items():
                 for place in places[flagged]:
@@ -123,7 +153,7 @@ class SavedModel:
     def _problems_of(self, row: dict, cohort: Cohort) -> list[str]:
         files = {value for value in row.values() if isinstance(value, str) and value}
         return [
-            problem.message
+            f"{problem.column}: {problem.message}" if problem.column else problem.message
             for problem in cohort.problems
             if (problem.row == row["row"] if problem.row is not None else problem.file in files)
         ]
@@ -131,10 +161,12 @@ class SavedModel:
     def _warnings(self, cohort: Cohort) -> dict[str, np.ndarray]:
         model, site = self.model, cohort.rows["site"]
         warnings = {UNHARMONISED: unharmonised_rows(model["harmonise"], cohort)}
+        if model["inputs"]["config"]["evidence"]["shuffle_labels"]:
+            warnings[SHUFFLED] = np.ones(len(cohort), bool)
         if model["inputs"]["sites"]:
             warnings[NEW_SITE] = (~site.isin(["", *model["inputs"]["sites"]])).to_numpy()
         if cohort.measures.size and "modalities" not in model["inputs"]["table"]:
-            warnings[NO_MEASURES] = cohort.measures.isna().all(axis=1).to_numpy()
+            warnings[NO_MEASURES] = cohort.measures.isna().mean(axis=1).to_numpy() > 0.5
         if hasattr(self.method, "warnings"):
             warnings |= self.method.warnings(model["members"][0], cohort)
         if model["novelty"]:

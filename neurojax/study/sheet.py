@@ -62,7 +62,8 @@ def _summary(saved: SavedModel, prediction: pd.Series) -> Section:
 def _numbers(saved: SavedModel, prediction: pd.Series) -> Section:
     cells = {f"P({name})": f"{prediction[f'p_{name}']:.2f}" for name in saved.model["classes"]}
     sensitivity = saved.model["inputs"]["config"]["evidence"]["sensitivity"]
-    cells[f"Positive at {sensitivity:.0%} sensitivity"] = "yes" if prediction["positive"] else "no"
+    if pd.notna(positive := prediction["positive"]):
+        cells[f"Positive at {sensitivity:.0%} sensitivity"] = "yes" if positive else "no"
     if "age_predicted" in prediction:
         cells["Brain age (years)"] = f"{prediction['age_predicted']:.1f}"
     text = "Probabilities assume the study's own mix of classes."

@@ -49,7 +49,7 @@ def default_workdir(study: dict[str, Any]) -> Path:
 @contextmanager
 def claimed(workdir: Path, study: dict[str, Any]) -> Iterator[None]:
     """Hold the folder for this study alone, or refuse it and change nothing."""
-    if not (workdir / "config.json").exists() and any(workdir.glob("[!.]*")):
+    if any(workdir.glob("[!.]*")) and not _is_workdir(workdir):
         raise InputError(
             f"{workdir}: The folder holds other files. Name an empty or new --workdir."
         )
@@ -62,9 +62,9 @@ def claimed(workdir: Path, study: dict[str, Any]) -> Iterator[None]:
             f"{workdir}: Another run is using this folder. Wait for it, or name another --workdir."
         ) from None
     try:
-        if (workdir / "config.json").exists():
+        if any((workdir / name).exists() for name in ("splits.csv", "report.html")):
             _require_same(workdir, read_json(workdir / "config.json"), study)
-        else:
+        else:  # new, or a study that failed before it had any result
             write_json(workdir / "config.json", study)
         for leftover in list(workdir.rglob(".partial-*")):  # from a run that was killed
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink(missing_ok=True)
@@ -73,14 +73,19 @@ def claimed(workdir: Path, study: dict[str, Any]) -> Iterator[None]:
         lock.release()
 
 
+def _is_workdir(folder: Path) -> bool:
+    try:
+        return {"format_version", "config", "inputs"} <= set(read_json(folder / "config.json"))
+    except (FileNotFoundError, ValueError, TypeError):
+        return False
+
+
 def _identity(study: dict[str, Any]) -> dict[str, Any]:
     settings = {key: value for key, value in flattened(study["config"]) if key not in UNCOUNTED}
     return settings | {f"the content of the {name}": h for name, h in study["inputs"].items()}
 
 
 def _require_same(workdir: Path, saved: Any, study: dict[str, Any]) -> None:
-    if not isinstance(saved, dict) or not {"config", "inputs"} <= set(saved):
-        raise InputError(f"{workdir}: Its config.json is not a study's. Name another --workdir.")
     old, new = _identity(saved), _identity(study)
     if changed := [key for key in old | new if digest(old.get(key)) != digest(new.get(key))]:
         raise InputError(

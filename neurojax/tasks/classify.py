@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from warnings import catch_warnings
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,13 @@ def answers(cohort: Cohort) -> pd.DataFrame:
         if source in cohort.rows and cohort.rows[source].replace("", None).notna().any():
             table[name] = cohort.rows[source]
     return table.reset_index(drop=True)
+
+
+def given_away(train: Cohort) -> list[str]:
+    """Predictions that are not reported, because an input restates their target."""
+    with np.errstate(all="ignore"), catch_warnings(action="ignore"):  # constant columns
+        agreement = train.measures.corrwith(train.rows["age"]).abs()
+    return ["age_predicted"] if (agreement > 0.995).any() else []
 
 
 def check_targets(targets: Targets) -> None:

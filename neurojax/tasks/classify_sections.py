@@ -1,5 +1,7 @@
 """The verdict, tables and figures of a classification study."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -49,6 +51,9 @@ def verdict(results: Results, targets: Targets) -> str:
             f"At a threshold set to find {_percent(targets.sensitivity)} of patients, it finds "
             f"{found:.0%} and clears {cleared:.0%} of controls."
         )
+    if found == 1 and cleared == 0:
+        needed = math.ceil(targets.sensitivity / (1 - targets.sensitivity) - 1e-9)
+        said.append(f"With fewer than {needed} patients to calibrate on, everyone is positive.")
     if "age_mae" in own:
         said.append(f"Its estimate of age is off by {cell(own['age_mae'], 1)} years on average.")
     return " ".join(filter(None, said))

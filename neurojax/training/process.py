@@ -10,9 +10,11 @@ from neurojax.io.files import cache_folder
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # from malloc.h
 
 
-def tune_process() -> None:
+def tune_process(large_steps: bool = True) -> None:
+    """Tiny steps, such as a forecaster's, are slowed by threads sharing one memory arena."""
     _keep_compilations()
-    _reuse_freed_memory()
+    if large_steps:
+        _reuse_freed_memory()
 
 
 def _keep_compilations() -> None:

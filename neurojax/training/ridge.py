@@ -13,9 +13,7 @@ from jaxtyping import Float, Int
 
 PLAIN = (0,)
 FOCUSED = (0, 2, 8)
-REFITTED = (
-    7  # no power: this expert reweights inputs by their own slopes, and so nears a lasso
-)
+REFITTED = 7  # no power: this expert reweights inputs by their own slopes, and so nears a lasso
 SPARSE = (*FOCUSED, REFITTED)
 PENALTIES = np.logspace(-3, 1.5, 10)  # in units of the mean squared length of a row
 MOST_RELEVANT = 4096  # the inputs that a focused expert keeps

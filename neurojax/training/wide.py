@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.splits import inner_parts
-from neurojax.cohort.views import flat_inputs
+from neurojax.cohort.views import flat_inputs, mean_template
 from neurojax.errors import InputError
 from neurojax.records import Model
 from neurojax.training.ridge import fit_link, fit_ridge, linked
@@ -33,12 +33,16 @@ def one_hot(ids: np.ndarray, count: int) -> Float[np.ndarray, "rows count"]:
     return np.where(ids[:, None] < 0, np.nan, ids[:, None] == np.arange(count))
 
 
-def fit_scaler(cohort: Cohort) -> Model:
-    """The inputs that vary, with their means and deviations, in one pass."""
+def fit_scaler(cohort: Cohort, nudge: bool = False) -> Model:
+    """The inputs that vary, with their means and deviations.
+
+    With `nudge`, tissue maps are first aligned to the cohort's mean.
+    """
+    template = mean_template(cohort) if nudge else None
     count, total, squares = 0, 0.0, 0.0
     named = cohort.measures.shape[1]
     origin = cohort.measures.mean().fillna(0).to_numpy(np.float32)  # squares would lose precision
-    for chunk in flat_inputs(cohort):
+    for chunk in flat_inputs(cohort, template):
         chunk = chunk.copy() if cohort.images is None else chunk
         chunk[:, :named] = np.nan_to_num(chunk[:, :named] - origin)
         count, total = count + len(chunk), total + np.float64(chunk.sum(0))
@@ -56,13 +60,14 @@ def fit_scaler(cohort: Cohort) -> Model:
             "name numeric columns with --config.data.features=NAME,NAME."
         )
     kept = np.flatnonzero(varies).astype(np.int32)
-    return {"kept": kept, "mean": np.float32(mean[kept]), "scale": np.float32(deviation[kept])}
+    scaler = {"kept": kept, "mean": np.float32(mean[kept]), "scale": np.float32(deviation[kept])}
+    return scaler if template is None else scaler | {"template": template}
 
 
 def standardised(scaler: Model, cohort: Cohort) -> Iterator[Float[np.ndarray, "chunk inputs"]]:
     """Inputs in deviations from the training mean, which stands in for a blank."""
     named = np.searchsorted(scaler["kept"], cohort.measures.shape[1])
-    for chunk in flat_inputs(cohort):
+    for chunk in flat_inputs(cohort, scaler.get("template")):
         chunk = chunk.take(scaler["kept"], axis=1)
         chunk -= scaler["mean"]
         chunk /= scaler["scale"]
@@ -71,10 +76,10 @@ def standardised(scaler: Model, cohort: Cohort) -> Iterator[Float[np.ndarray, "c
 
 
 def fit_wide(
-    cohort: Cohort, targets: Mapping[str, Target], seed: int
+    cohort: Cohort, targets: Mapping[str, Target], seed: int, nudge: bool = False
 ) -> tuple[Model, dict[str, Float[np.ndarray, "rows width"]]]:
     """The model, and each row's scores from a fit that never saw that person's targets."""
-    scaler = fit_scaler(cohort)
+    scaler = fit_scaler(cohort, nudge)
     sampled = sample_people(cohort, len(scaler["kept"]), seed)
     sample = cohort.take(sampled)
     inputs = np.concatenate(list(standardised(scaler, sample)))

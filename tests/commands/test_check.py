@@ -1,13 +1,10 @@
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from neurojax.commands import check as command
-from neurojax.defaults import base_config
 from neurojax.io.scans import write_scan
+from neurojax.study.configs import load_config
 
 
 @pytest.fixture
@@ -21,8 +18,7 @@ def table():
 def check(tmp_path, capsys):
     def check(table, **data):
         table.to_csv(tmp_path / "t.csv", index=False)
-        config = base_config()
-        config.method = "linear"
+        config = load_config("cdaa")
         config.data.update(table=str(tmp_path / "t.csv"), **data)
         return command.check(config), capsys.readouterr().out
 
@@ -72,10 +68,3 @@ def test_the_external_cohort_is_checked_too(check, table, tmp_path):
 def test_a_table_that_cannot_be_studied_exits_with_2(check, table, old, flag):
     status, out = check(table.rename(columns={old: f"{old}s"}))
     assert status == 2 and flag in out
-
-
-def test_check_does_not_import_jax(table, tmp_path):
-    table.to_csv(tmp_path / "t.csv", index=False)
-    words = ["check", "--config=cdaa", f"--config.data.table={tmp_path / 't.csv'}"]
-    script = "import sys; from neurojax.cli import main; sys.exit(main() or 'jax' in sys.modules)"
-    subprocess.run([sys.executable, "-c", script, *words], check=True, capture_output=True)

@@ -4,8 +4,9 @@ import pytest
 from scipy import ndimage
 
 from neurojax.imaging.augment import Augmentation, augment, transform
-from neurojax.imaging.channels import normalised, tissue_maps
+from neurojax.imaging.channels import mirrored, normalised, tissue_maps, unmirrored
 from neurojax.imaging.grid import Grid, coarsened, onto
+from neurojax.imaging.nudge import nudged
 from neurojax.io.scans import Scan
 
 VOLUMES = np.random.default_rng(0).random((6, 10, 12, 9, 2), dtype=np.float32)
@@ -57,3 +58,16 @@ def test_tissue_shares_sum_to_one_and_a_symmetric_head_has_no_difference():
     maps = np.asarray(tissue_maps(head, ("image",), (4, 4, 3)))
     np.testing.assert_allclose(maps[:2].sum(-1), 1, atol=1e-5)
     np.testing.assert_allclose(maps[2:], 0, atol=1e-6)
+
+
+def test_a_nudge_undoes_a_small_shift_and_leaves_a_matching_scan_alone():
+    x, _, z = np.indices((21, 2, 20))
+
+    def blob(centre):
+        return np.exp(-((x - centre) ** 2 + (z - 10) ** 2) / 18).astype(np.float32)
+
+    template, levels = blob(8), np.ones(1, np.float32)
+    for centre in (8, 9.5):
+        moved = unmirrored(nudged(mirrored(blob(centre)[..., None]), levels, template))[..., 0]
+        np.testing.assert_allclose(moved, template, atol=0.06)
+    assert np.abs(blob(9.5) - template).max() > 0.25

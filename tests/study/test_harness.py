@@ -215,3 +215,54 @@ def test_help_lists_commands_and_configs_without_importing_jax():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "predict" in result.stdout and "cdaa" in result.stdout
     assert " jax" not in result.stderr and "numpy" not in result.stderr
+
+
+def test_predict_replaces_only_its_own_output_and_scores_around_a_bad_cell(study, tmp_path):
+    assert study()[0] == 0
+    new = pd.read_csv(tmp_path / "cohort.csv", dtype=str).head(4).rename(columns={"subject": "Who"})
+    new.loc[1, "m_0"], new.loc[2, "m_1":] = "failed", None
+    new.assign(image="absent.nii").to_csv(tmp_path / "new.csv", index=False)
+    command = ["predict", f"{tmp_path}/run", f"{tmp_path}/new.csv", "--columns=subject=Who"]
+    for precious in (tmp_path / "run/predictions.csv", tmp_path / "cohort.csv"):
+        before = precious.read_bytes()
+        assert main([*command, f"--out={precious}"]) == 2
+        assert precious.read_bytes() == before
+    assert [main([*command, f"--out={tmp_path}/out.csv"]) for _ in range(2)] == [0, 0]
+    out = pd.read_csv(tmp_path / "out.csv")
+    assert list(out["p_AD"].isna()) == [False, True, False, False]
+    assert out["qc"][0] == "ok" and "failed" in out["qc"][1] and "blank" in out["qc"][2]
+
+
+def test_predict_joins_tables_as_the_study_did(study, tmp_path):
+    whole = pd.read_csv(tmp_path / "cohort.csv")
+    whole.filter(regex="subject|m_").to_csv(tmp_path / "labs.csv", index=False)
+    whole.filter(regex="^(?!m_)").to_csv(tmp_path / "cohort.csv", index=False)
+    assert study(f"--config.data.join={tmp_path}/labs.csv")[0] == 0
+    command = ["predict", f"{tmp_path}/run", f"{tmp_path}/cohort.csv", f"--out={tmp_path}/out.csv"]
+    assert main(command) == 2
+    assert main([*command, f"--join={tmp_path}/labs.csv"]) == 0
+    assert pd.read_csv(tmp_path / "out.csv")["p_AD"].notna().sum() == 80
+
+
+def test_nobody_is_lost_for_a_scan_that_is_not_read_and_age_as_an_input_is_not_scored(
+    study, tmp_path
+):
+    measures_table(tmp_path / "cohort.csv", image=["", "absent.nii"] * 40)
+    assert study("--config.data.channels=none", "--config.data.features=age,m_*")[0] == 0
+    predictions = pd.read_csv(tmp_path / "run/predictions.csv")
+    assert len(predictions) == 80 and "age_predicted" not in predictions
+
+
+def test_external_patients_under_another_name_are_counted_in_the_verdict(study, tmp_path):
+    measures_table(tmp_path / "other.csv", 20, seed=2, prefix="x", label=["CN", "Dementia"] * 10)
+    status, message = study(f"--config.data.external={tmp_path / 'other.csv'}")
+    assert status == 0 and "10 of 20 rows were left out (Labelled 'Dementia'" in message
+
+
+def test_a_cohort_that_cannot_be_studied_is_refused_with_the_cause(study, tmp_path, capsys):
+    assert main(["check", *QUICK, f"--config.data.table={tmp_path}/cohort.csv"]) == 2
+    assert "no inputs" in capsys.readouterr().out
+    measures_table(tmp_path / "cohort.csv", m_0=[1e30] + [1.0] * 79)
+    assert "too large" in study()[1]
+    measures_table(tmp_path / "cohort.csv", 4)
+    assert "too few training people" in study()[1]
