@@ -47,11 +47,14 @@ class SliceNet(nn.Module):
 
     @nn.compact
     def __call__(self, slices: Slices, nudge: Maps | float = 0.0) -> tuple[Logits, Maps]:
-        """Also gives the watched map, to which `nudge` is added so that it has a gradient."""
+        """Also gives the watched map less its mean. `nudge` is added to it, for a gradient."""
         watched = []
 
         def watch(maps: Maps) -> Maps:
-            watched.append(maps)
+            usual = self.variable("moments", "watched", jnp.zeros, (*maps.shape[:3], 1))
+            if self.is_mutable_collection("moments"):
+                usual.value = jnp.float32(maps).mean(-1, keepdims=True)
+            watched.append(maps - usual.value)
             return maps + nudge
 
         x = jnp.moveaxis(slices, 0, -1)[None].astype(self.dtype)
@@ -66,7 +69,10 @@ class SliceNet(nn.Module):
 
 
 def grad_cam(net: SliceNet, variables: PyTree, slices: Slices) -> Slices:
-    """What raises the log odds of any class against the first (Selvaraju et al. 2017)."""
+    """What raises the log odds of any class against the first (Selvaraju et al. 2017).
+
+    Maps count from their training mean, so that missing tissue shows and shared anatomy does not.
+    """
 
     def odds(nudge: Maps) -> tuple[Array, Maps]:
         logits, maps = net.apply(variables, slices, nudge)
@@ -75,4 +81,7 @@ def grad_cam(net: SliceNet, variables: PyTree, slices: Slices) -> Slices:
     shape = jax.eval_shape(net.apply, variables, slices)[1]
     gradient, maps = jax.grad(odds, has_aux=True)(jnp.zeros_like(shape))
     cam = nn.relu(jnp.einsum("cn,cxyn->nxy", gradient.mean((1, 2)), maps))
-    return jax.image.resize(cam, slices.shape, "linear")
+    # A strided window is centred on the first pixel of its cell, and a patch on the middle.
+    shift = 0 if net.backbone == "vit" else slices.shape[1] // cam.shape[1] // 2
+    cam = jax.image.resize(cam, slices.shape, "linear")[:, shift:, shift:]
+    return jnp.pad(cam, ((0, 0), (0, shift), (0, shift)), "edge")

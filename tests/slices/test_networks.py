@@ -81,9 +81,7 @@ def test_the_lstm_joins_a_scans_slices_and_no_others():
     shapes = jax.eval_shape(net.init, jax.random.key(0), x)
     variables = {
         "params": jax.tree.map(lambda leaf: 0.2 * normal(*leaf.shape), shapes["params"]),
-        "moments": jax.tree.map(
-            lambda m: np.outer([0, 0.1], np.ones(m.shape[1])), shapes["moments"]
-        ),
+        "moments": jax.tree.map(lambda leaf: np.full(leaf.shape, 0.1), shapes["moments"]),
     }
     apply, changed = jax.jit(net.apply), x * np.float32([1, -9, 1, 1, 1, 1])[:, None, None]
     moved = np.abs(apply(variables, x)[0] - apply(variables, changed)[0]).max(1) > 0
