@@ -114,7 +114,7 @@ def _measure(files: Files, recipe: Recipe) -> Measured:
         )
     traced = bool(recipe.detect or files.segmentation)
     volumes = _volumes(head, places, regions, traced)
-    return Measured(np.float64(head.size_ml), volumes, suvr, *_texture(head, places, recipe))
+    return Measured(np.array(head.size_ml), volumes, suvr, *_texture(head, places, recipe))
 
 
 def _volumes(

@@ -29,7 +29,7 @@ def outlined(scan: Scan, label_maps: Sequence[np.ndarray]) -> UInt8[np.ndarray, 
     panels = []
     for y in np.quantile(voxels[:, 1], (np.arange(CUTS) + 0.5) / CUTS).astype(int):
         grey = ndimage.map_coordinates(scan.data[:, y], plane, order=1) / white
-        panel = np.repeat(np.uint8(255 * grey.clip(0, 1))[..., None], 3, axis=-1)
+        panel = np.repeat((255 * grey.clip(0, 1)).astype(np.uint8)[..., None], 3, axis=-1)
         for labels, colour in reversed(list(zip(maps, (FOUND, REFERENCE), strict=False))):
             cut = ndimage.map_coordinates(labels[:, y], plane, order=0)
             panel[(cut > 0) & (ndimage.morphological_gradient(cut, 3) > 0)] = colour

@@ -36,6 +36,8 @@ def check(config: ConfigDict) -> None:
     check_training(config)
     if config.split.inner != 1:
         raise InputError("The detector is one network, not an ensemble. Leave split.inner at 1.")
+    if config.evidence.shuffle_labels:
+        raise InputError("A detector uses no diagnoses. Leave evidence.shuffle_labels off.")
     if "atlas" in config.baselines.replace(" ", "").split(","):
         atlas.counterparts(parse_regions(config.regions.names))
 
@@ -67,7 +69,7 @@ def describe(config: ConfigDict) -> str:
 
 
 def prepare(cohort: Cohort, config: ConfigDict) -> Cohort:
-    return with_usable_scans(cohort, segmentations=False)
+    return with_usable_scans(cohort, config)
 
 
 def fit(train: Cohort, config: ConfigDict, run: Run) -> Model:

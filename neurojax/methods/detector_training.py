@@ -37,14 +37,14 @@ class Learner:
         self, params: PyTree, step: Array, batch: Batch, constants: PyTree, key: PRNGKeyArray
     ) -> tuple[Array, tuple[Array, Scalars]]:
         inputs = _other_scanner(as_inputs(batch["x"]), constants, key)
-        logits = self.net.apply({"params": params}, inputs)
+        logits = self.net.bind({"params": params})(inputs)
         gamma = ramped(constants["gamma"], step, constants["ramp"])
         focal, dice = focal_loss(logits, batch["y"], gamma), dice_loss(logits, batch["y"])
         loss = constants["focal"] * focal + constants["dice"] * dice
         return loss, (step + 1, {"focal": focal, "dice": dice, "gamma": gamma})
 
     def validate(self, params: PyTree, batch: Batch, constants: PyTree) -> Float[Array, " batch"]:
-        logits = self.net.apply({"params": params}, as_inputs(batch["x"]))
+        logits = self.net.bind({"params": params})(as_inputs(batch["x"]))
         return jax.vmap(focal_loss, (0, 0, None))(logits, batch["y"], 0.0)
 
 
@@ -78,8 +78,9 @@ def windows(model: Model, cohort: Cohort, count: int, seed: int) -> Iterator[Row
         start = np.clip(centre - size // 2, 0, example.shape[:3] - size)
 
         def read(index: np.ndarray) -> dict[str, np.ndarray]:
+            boxes = [tuple(map(slice, start[i], start[i] + size)) for i in index]
             cut = np.stack(
-                [crops[scan[i], *map(slice, start[i], start[i] + size)][:: flip[i]] for i in index]
+                [crops[scan[i]][box][:: flip[i]] for i, box in zip(index, boxes, strict=True)]
             )
             return {"x": cut[..., :-1], "y": cut[..., -1]}
 

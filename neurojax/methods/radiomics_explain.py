@@ -94,7 +94,7 @@ def conclude(
             "Features that correlate stand in for one another, so trust a structure's rank more "
             "than a feature's. Folds share most training people, so a new cohort would agree less.",
             "table",
-            ranked.head(SHOWN),
+            ranked.head(SHOWN).replace({"Feature": "_"}, " ", regex=True),
         ),
         _heatmap(values),
     ]
@@ -125,7 +125,9 @@ def _heatmap(values: pd.DataFrame) -> Section:
     family = values["feature"].str.extract(r"^[^_]+_([a-z]+)(?:2D|-d\d+)?_[A-Z\d]")[0]
     others = values["feature"].replace({"": "table"}).str.replace("ml", "volume")
     table = importance_by_fold(values.assign(family=family.fillna(others)), ["structure", "family"])
-    table = table.mean(axis=1).rename(SHAP).rename_axis(["Structure", "Family"]).reset_index()
+    table = (
+        table.mean(axis=1).round(3).rename(SHAP).rename_axis(["Structure", "Family"]).reset_index()
+    )
     options = {"x": "Family", "y": "Structure", "value": SHAP}
     text = "An empty cell was never selected."
     return Section("shap_families", "Features by structure", text, "heatmap", table, {}, options)

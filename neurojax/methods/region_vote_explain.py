@@ -107,9 +107,9 @@ class Judged:
         return np.einsum("nm,nmk->nk", self.votes.sum(axis=-1), own)
 
     def importance(self, blocks: list[Block], classifier: int | None = None) -> dict:
-        part = self._stacked(
-            [sum((row.terms.get(one, 0) for one in blocks), 0 * row.logits) for row in self.rows]
-        )
+        part = np.zeros_like(self.logits)
+        for block in blocks:
+            part += self._stacked([row.terms.get(block, 0 * row.logits) for row in self.rows])
 
         def predict(order: np.ndarray) -> np.ndarray:
             return self.probabilities(self.logits - part + part[order], classifier)

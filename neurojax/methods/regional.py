@@ -50,7 +50,7 @@ def fit_inputs(train: Cohort, config: ConfigDict, run: Run, *, bmi: bool = False
     if measured and model["bins"]:
         slices = np.concatenate([one.slices for one in measured])
         count = len(measured[0].volume_ml)
-        model["ranges"] = norms.histogram_ranges(np.int64(slices[:, 0]), slices[:, 1:], count)
+        model["ranges"] = norms.histogram_ranges(slices[:, 0].astype(int), slices[:, 1:], count)
     controls = person_weights(train.rows["subject"]) * (train.labels == 0)
     table, head = _raw(model, train, measured)
     model["head"] = norms.fit_head_size(_volumes(table).to_numpy(), head, controls)
@@ -177,7 +177,7 @@ def _from_scans(model: Model, measured: Sequence[Measured]) -> list[pd.DataFrame
     if bins := model["bins"]:
         names = [f"{name}_bin{place + 1}" for name in SLICE_TEXTURE for place in range(bins)]
         shares = [
-            norms.histograms(np.int64(one.slices[:, 0]), one.slices[:, 1:], model["ranges"], bins)
+            norms.histograms(one.slices[:, 0].astype(int), one.slices[:, 1:], model["ranges"], bins)
             for one in measured
         ]
         blocks.append(block("texture", names, shares))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from scipy import ndimage
 
 from neurojax.cohort.cohort import Cohort
 from neurojax.features.regions import parse_regions, renumbered
@@ -92,6 +93,8 @@ def map_sections(title: str, values: Mapping[str, float], names: str, source: st
     for atlas in {one.atlas for one in regions}:
         labels = labels_onto(load_atlas(atlas or DEFAULT_ATLAS).labels, grid)
         painted = np.maximum(painted, colours[renumbered(labels, regions, atlas)])
+    # The report cuts through the peak, so the leading structure's middle is made the highest.
+    painted += np.float32(1e-5) * ndimage.uniform_filter(np.float32(painted == painted.max()), 5)
     arrays = {"Template": icbm.template("t1", 2.0), title: painted}
     options = {"affine": grid.affine.tolist(), "signed": [title], "background": "Template"}
     text = "Each structure's importance, on the template. It is not a map of any person's disease."

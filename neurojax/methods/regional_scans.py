@@ -22,7 +22,7 @@ from neurojax.io.models import load_model
 from neurojax.io.parallel import on_all_cores
 from neurojax.io.scans import probe_scan
 from neurojax.methods import detector, label_prior
-from neurojax.methods.regional_rows import with_usable_scans
+from neurojax.methods.regional_rows import is_study, with_usable_scans
 from neurojax.records import Model, Run
 from neurojax.tasks.detect import with_segmentations
 
@@ -71,11 +71,11 @@ def saved_detector(folder: str) -> Model:
 def prepare(cohort: Cohort, config: ConfigDict) -> Cohort:
     if cohort.images is None and cohort.measures.size:
         return cohort
-    cohort = with_usable_scans(cohort, segmentations=config.regions.source == "segmentation")
+    cohort = with_usable_scans(cohort, config)
     if "pet" in cohort.rows and (cohort.rows["pet"] != "").any() and not has_pet(cohort):
         remedy = "To use it and leave those rows out, set data.channels=image,pet."
         cohort = replace(cohort, problems=(*cohort.problems, Problem("note", PET_UNUSED, remedy)))
-    if config.regions.detector and "place" not in cohort.rows:  # not at `predict`
+    if config.regions.detector and is_study(config):
         _refuse_known_people(cohort, config.regions.detector)
     return cohort
 
@@ -157,7 +157,8 @@ def _texture(config: ConfigDict, resample_mm: float) -> dict[str, Any]:
 def _settings(texture: dict[str, Any]) -> Settings:
     if "families" not in texture:
         return slice_settings(**texture)
-    return Settings(**{k: tuple(v) if isinstance(v, list) else v for k, v in texture.items()})
+    hashable: Model = {k: tuple(v) if isinstance(v, list) else v for k, v in texture.items()}
+    return Settings(**hashable)
 
 
 def recipe_of(how: Model) -> Recipe:

@@ -117,7 +117,7 @@ def test_shap_ranks_the_planted_structure_first(scans, tmp_path):
     assert "hippocampus" in pd.read_csv(tmp_path / "importance.csv")["Region"][0]
     painted = next(v for k, v in sections["importance_map"].arrays.items() if k != "Template")
     affine = np.array(sections["importance_map"].options["affine"])
-    centre = (affine @ [*np.argwhere(painted == painted.max()).mean(axis=0), 1])[:3]
+    centre = (affine @ [*np.argwhere(painted > 0.99 * painted.max()).mean(axis=0), 1])[:3]
     np.testing.assert_allclose(centre, [0, -20, -14], atol=5)
 
 
