@@ -5,31 +5,30 @@ python benchmarks/speech.py
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 PEER = Path(__file__).parent / ".peers/librosa/bin/python"
 BATCHES = [(1, 3), (64, 3), (16, 120)]  # recordings, and seconds in each
 SETTINGS = {"sr": 16_000, "n_fft": 400, "hop_length": 160, "n_mels": 80}
 
 
-def ways(tool):
-    """Each way in which the tool can take a batch. The fastest is reported."""
+def load(tool):
     if tool == "ours":
         from neurojax.features.logmel import log_mel
 
-        return [lambda batch: [log_mel(one) for one in batch]]
+        return log_mel
     from librosa.feature import melspectrogram
 
-    def whole(batch):
-        return np.log(melspectrogram(y=batch, **SETTINGS) + 1e-6).swapaxes(-1, -2)
-
-    return [whole, lambda batch: [whole(one) for one in batch]]
+    return lambda y: np.log(melspectrogram(y=y, **SETTINGS) + 1e-6).swapaxes(-1, -2)
 
 
 def timed(work, batch):
@@ -39,11 +38,16 @@ def timed(work, batch):
 
 
 def run(tool, out):
+    """Both tools share recordings among threads, as a study does. Each one's best way counts."""
     rng = np.random.default_rng(10)
     batches = [rng.normal(0, 0.1, (n, 16_000 * s)).astype(np.float32) for n, s in BATCHES]
-    cold = timed(lambda batch: ways(tool)[0](batch), batches[0])
-    warm = [min(timed(way, batch) for way in ways(tool) for _ in range(5)) for batch in batches]
-    np.save(out, ways(tool)[0](batches[1]))
+    cold = timed(lambda batch: load(tool)(batch[0]), batches[0])
+    one = load(tool)
+    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
+        ways = [lambda batch: list(map(one, batch)), lambda batch: list(pool.map(one, batch))]
+        ways += [one] * (tool == "librosa")  # it also takes a batch of equal lengths whole
+        warm = [min(timed(way, batch) for way in ways for _ in range(5)) for batch in batches]
+    np.save(out, list(map(one, batches[1])))
     print(json.dumps([cold, *warm]))
 
 

@@ -4,7 +4,6 @@ from functools import cache
 
 import numpy as np
 from jaxtyping import Float
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from neurojax.io.audio import RATE, Samples
@@ -19,23 +18,38 @@ Spectrogram = Float[np.ndarray, "frames bands"]
 
 def log_mel(samples: Samples) -> Spectrogram:
     """ln(mel power + FLOOR), in frames centred on every 160th sample."""
-    frames = framed(samples, WINDOW)
-    bands = np.empty((len(frames), BANDS), np.float32)
-    for start in range(0, len(frames), BLOCK):
-        parts = fft.rfft(frames[start : start + BLOCK] * HANN).view(np.float32)
-        np.square(parts, out=parts)
+    bands = np.empty((1 + len(samples) // HOP, BANDS), np.float32)
+    for start in range(0, len(bands), BLOCK):
         own = bands[start : start + BLOCK]
-        np.matmul(parts[:, ::2] + parts[:, 1::2], mel_filters(), out=own)
+        parts = fft.rfft(framed(samples, WINDOW, start, len(own)) * HANN).view(np.float32)
+        np.square(parts, out=parts)
+        for rows, columns, filters in _tiles():
+            np.matmul(parts[:, rows], filters, out=own[:, columns])
         own += FLOOR
         np.log(own, out=own)
     return bands
 
 
-def framed(samples: Samples, width: int) -> Float[np.ndarray, "frames width"]:
-    """A view of centred frames, with zeros beyond the ends."""
-    padded = np.zeros(len(samples) + width, np.float32)
-    padded[width // 2 : width // 2 + len(samples)] = samples
-    return sliding_window_view(padded, width)[::HOP]
+def framed(
+    samples: Samples, width: int, start: int = 0, count: int | None = None
+) -> Float[np.ndarray, "frames width"]:
+    """A view of `count` centred frames, or of all, with zeros beyond the recording's ends."""
+    count = 1 + len(samples) // HOP - start if count is None else count
+    first, span = start * HOP - width // 2, np.zeros((count - 1) * HOP + width, np.float32)
+    inside = samples[max(first, 0) : first + len(span)]
+    span[max(-first, 0) :][: len(inside)] = inside
+    return np.ndarray((count, width), np.float32, span, strides=(4 * HOP, 4))
+
+
+@cache
+def _tiles() -> list[tuple[slice, slice, np.ndarray]]:
+    """The filters' non-zero parts, 16 bands at a time, over real and imaginary parts in turn."""
+    filters, tiles = np.repeat(mel_filters(), 2, axis=0), []
+    for columns in (slice(band, band + 16) for band in range(0, BANDS, 16)):
+        used = np.flatnonzero(filters[:, columns].any(axis=1))
+        rows = slice(used[0], used[-1] + 1)
+        tiles.append((rows, columns, filters[rows, columns].copy()))
+    return tiles
 
 
 @cache
