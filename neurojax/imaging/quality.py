@@ -24,7 +24,7 @@ LIMITS = {
     "pet_coverage": (0.9, 1.0, CUT_OFF),  # a short camera often clips the cerebellum
     "contrast": (0.58, 1.0, f"White against grey matter is unlike T1 contrast. {NOT_T1}"),
     "uptake": (1.2, np.inf, "The brain does not stand out from its surroundings. Check the scan."),
-    "fit": (0.6, 1.0, "The registration failed. Look for motion, artefacts or a large lesion."),
+    "fit": (0.73, 1.0, "The registration failed. Look for motion, a lesion or a wrong header."),
     "brain_ml": (700.0, 2600.0, "The brain is not of an adult's size. Check the voxel size."),
     "least_jacobian": (
         0.01,
