@@ -185,17 +185,17 @@ def _fmri(path: Path, cause: float, row: dict, grid: phantom.Grid, rng: Any) -> 
     grid, brain, network = _anatomy()
     shared = 0.4 * np.exp(-0.5 * cause) * rng.normal(size=60)
     series = 1000 + 10 * (rng.normal(size=(*grid.shape, 60)) + network[..., None] * shared)
-    write_scan(path, np.int16(series * brain[..., None]), grid.affine)
+    write_scan(path, (series * brain[..., None]).astype(np.int16), grid.affine)
 
 
 def _dwi(path: Path, cause: float, row: dict, grid: phantom.Grid, rng: Any) -> None:
     grid, brain, tracts = _anatomy()
     directions = np.vstack([np.zeros(3), np.eye(3), (1 - np.eye(3)) / 2**0.5])
-    values = 1000 * directions.any(axis=1)
+    values = np.where(directions.any(axis=1), 1000, 0)
     across = 0.5 + 0.06 * (cause + rng.normal(0, 0.3)) * tracts[..., None]  # in µm²/ms
     diffusivity = across + (1.4 - across) * directions[:, 0] ** 2
     series = 1000 * np.exp(-values * diffusivity / 1000) + rng.normal(0, 10, diffusivity.shape)
-    write_scan(path, np.int16(series * brain[..., None]), grid.affine)
+    write_scan(path, (series * brain[..., None]).astype(np.int16), grid.affine)
     np.savetxt(path.with_suffix(".bval"), values[None], "%d")
     np.savetxt(path.with_suffix(".bvec"), directions.T, "%.6f")
 

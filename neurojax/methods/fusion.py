@@ -62,7 +62,7 @@ def fit(train: Cohort, config: ConfigDict, run: Run) -> Model:
     learner = FusedCdaa(net, None, config.align.conditional, config.align.trajectory)
     constants = multimodal.trust_and_people(train, config)
     constants["log_prior"] = np.float32(log_prior(train, weights))
-    used = encoded.present.any(axis=1)
+    used = encoded.present.sum(axis=1) > 0
     model = multimodal.train_network(learner, train, columns, constants, config, run, used)
     return model | {"wide": wide, "trust": constants["trust"]}
 

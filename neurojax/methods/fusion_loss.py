@@ -68,7 +68,7 @@ class FusedCdaa(Cdaa):
         aligning, bank, moments = self._alignment(net, means[1], batch, running)
         gathering, centres = cdaa_loss.contrast(net, means[1], batch, running.centres, nudge_key)
         logits = constants["log_prior"] + evidence
-        smoothness = cdaa_loss.TRAJECTORIES[self.trajectory]
+        smoothness: Any = cdaa_loss.TRAJECTORIES[self.trajectory]
         terms = (
             aligning
             | gathering

@@ -92,7 +92,7 @@ def _gains(
     for name, among in has.items():
         whole, hidden = auc(own, among), auc(examined, among, f"no {name} ")
         alone = tables.get(f"{name}_alone")
-        people = own.loc[among, "subject"].nunique()
+        people = own.loc[among & (own["label"] != ""), "subject"].nunique()
         single = "not run" if alone is None else _shown(auc(alone, among))
         rows.append([name, people, single, _shown(whole), _shown(hidden)])
         if whole and hidden:

@@ -80,7 +80,7 @@ def warnings(model: Model, rows: Cohort) -> dict[str, np.ndarray]:
     }
 
 
-def trust_and_people(train: Cohort, config: ConfigDict) -> dict[str, np.float32]:
+def trust_and_people(train: Cohort, config: ConfigDict) -> dict[str, Any]:
     """How far the deep path counts, which grows with the labelled people, and their number."""
     people = train.rows.loc[train.labels >= 0, "subject"].nunique()
     trust = people / (people + config.model.trust_people)
@@ -90,7 +90,7 @@ def trust_and_people(train: Cohort, config: ConfigDict) -> dict[str, np.float32]
 def train_network(
     learner: Any,
     train: Cohort,
-    columns: Mapping[str, np.ndarray],
+    columns: Mapping[str, Any],
     constants: PyTree,
     config: ConfigDict,
     run: Run,

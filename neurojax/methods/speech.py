@@ -91,13 +91,13 @@ def fit(train: Cohort, config: ConfigDict, run: Run) -> Model:
         "mean": means.mean(axis=0),
         "scale": np.sqrt(means.var(axis=0).mean() + np.mean(deviations**2)) + 1e-6,
     }
-    logits = np.float32(wide["log_prior"] + _wide_evidence(model, encoded.inputs))
-    labels = np.int32(train.labels)
+    logits = (wide["log_prior"] + _wide_evidence(model, encoded.inputs)).astype(np.float32)
+    labels = train.labels.astype(np.int32)
 
     def rows(chosen: np.ndarray) -> Rows:
         row, start = _windows(train, chosen & (labels >= 0), model["frames"])
         person = pd.factorize(train.groups[row])[0]
-        weight = np.float32(1 / np.bincount(person)[person])
+        weight = (1 / np.bincount(person)[person]).astype(np.float32)
         columns = {"label": labels[row], "logits": logits[row], "weight": weight}
         return Rows(
             len(row),
@@ -107,8 +107,8 @@ def fit(train: Cohort, config: ConfigDict, run: Run) -> Model:
             ),
         )
 
-    sizes = (config.model[name] for name in ("width", "layers", "heads"))
-    net = SpeechTransformer(len(train.classes), *sizes, settings.dtype)
+    sizes = {name: config.model[name] for name in ("width", "layers", "heads")}
+    net = SpeechTransformer(len(train.classes), **sizes, dtype=settings.dtype)
     learner = Listener(net, config.augment.frames, config.augment.bands)
     validating = hold_out(train, settings.validation, seed)
     trained = loop.train(learner, rows(~validating), rows(validating), {}, settings, run)
@@ -117,7 +117,7 @@ def fit(train: Cohort, config: ConfigDict, run: Run) -> Model:
 
 def predict(model: Model, rows: Cohort) -> Predictions:
     encoded = encode(model["wide"], speech_alone(rows))
-    evidence = np.float64(_wide_evidence(model, encoded.inputs))
+    evidence = _wide_evidence(model, encoded.inputs).astype(float)
     if encoded.present.any():
         row, start = _windows(rows, encoded.present[:, 0], model["frames"])
         net, params = SpeechTransformer(**model["net"]), jax.device_put(model["params"])
@@ -164,4 +164,4 @@ def _cut(
         cohort.blocks["log_mel"][record].take(start + span, axis=0, mode="wrap")
         for record, start in zip(records, starts, strict=True)
     ]
-    return np.float32((np.stack(windows, dtype=np.float32) - model["mean"]) / model["scale"])
+    return ((np.stack(windows) - model["mean"]) / model["scale"]).astype(np.float32)
