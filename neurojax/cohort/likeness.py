@@ -39,7 +39,9 @@ def pattern(picture: Float[np.ndarray, "x y"]) -> Float[np.ndarray, "poses parit
     border = np.median([picture[0, 0], picture[0, -1], picture[-1, 0], picture[-1, -1]])
     image = Image.fromarray(np.abs(picture - border))
     image = image.reduce(max(1, min(image.size) // (2 * SIDE)))
-    posed = np.stack([image.transform((SIDE, SIDE), 0, pose, 2) for pose in _poses(image)])
+    affine, linear = Image.Transform.AFFINE, Image.Resampling.BILINEAR
+    turned = (image.transform((SIDE, SIDE), affine, pose, linear) for pose in _poses(image))
+    posed = np.stack([np.asarray(one) for one in turned])
     fine, local, cosines = _filters()
     detail = posed / (posed.max() or 1)
     detail -= fine @ detail @ fine.T
@@ -62,8 +64,8 @@ def strongest_links(patterns: Patterns, floor: float) -> coo_array:
         for i, j in zip(*np.triu_indices(len(blocks)), strict=True):
             alike = _best_flip(own[i].transpose(1, 2, 0, 3) @ own[j].transpose(1, 2, 3, 0))
             one, other = np.nonzero(alike >= floor)
-            ends = blocks[i][one], blocks[j][other]
-            forests.append(_forest(coo_array((alike[one, other], ends), (count, count))))
+            pairs = blocks[i][one], blocks[j][other]
+            forests.append(_forest(coo_array((alike[one, other], pairs), (count, count))))
     ends = np.hstack([np.sort(forest.coords, axis=0) for forest in forests])
     ends, once = np.unique(ends, axis=1, return_index=True)
     strengths = np.concatenate([forest.data for forest in forests])[once]
@@ -73,7 +75,9 @@ def strongest_links(patterns: Patterns, floor: float) -> coo_array:
 def likeness(patterns: Patterns, partner: Int[np.ndarray, " pictures"]) -> np.ndarray:
     """Each picture's likeness to one other."""
     products = [
-        np.einsum("npqw,npqw->pqn", *np.float32([patterns[rows], patterns[partner[rows]]]))
+        np.einsum(
+            "npqw,npqw->pqn", *np.asarray([patterns[rows], patterns[partner[rows]]], np.float32)
+        )
         for rows in np.array_split(np.arange(len(partner)), -(-len(partner) // BLOCK))
     ]
     return _best_flip(np.concatenate(products, axis=-1))

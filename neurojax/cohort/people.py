@@ -9,15 +9,23 @@ from jaxtyping import Int
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from neurojax.cohort.likeness import SHAPE, Patterns, likeness, pattern, strongest_links
+from neurojax.cohort.likeness import (
+    FEWEST_FOR_SHARED,
+    SHAPE,
+    Patterns,
+    likeness,
+    pattern,
+    strongest_links,
+)
 from neurojax.errors import InputError
 from neurojax.io.files import cache_folder, digest, read_json, write_json
 from neurojax.io.parallel import on_all_cores
 from neurojax.io.scans import read_scan
 
-VERSION = 2  # raise it when the grouping changes
+VERSION = 3  # raise it when the grouping changes
 MAX_PICTURES = 100_000  # each takes 20 kB while they are compared
 LEVELS = (0.42, 0.6, 0.7, 0.8, 0.9)  # neighbouring slices reach 0.8; strangers stay below 0.4
+SMALL_LEVEL = 0.52  # among few pictures, what all people share is still in the patterns
 MARGIN = 0.05
 SAME_SLICE = 0.75
 TOLERATED = 0.05
@@ -49,7 +57,8 @@ def recover_people(paths: Sequence[str], contents: Sequence[str]) -> People:
 def group(patterns: Patterns) -> People:
     """Chains of like pictures. The bar rises only if it would make one person of most of them."""
     links = strongest_links(patterns, LEVELS[0] - MARGIN)
-    for level in LEVELS:
+    levels = (SMALL_LEVEL if len(patterns) < FEWEST_FOR_SHARED else LEVELS[0], *LEVELS[1:])
+    for level in levels:
         person = _chains(links, level)
         if np.bincount(person).max() <= len(person) / 2:
             break
@@ -62,7 +71,7 @@ def group(patterns: Patterns) -> People:
         f"a slightly looser or stricter match gives {loose:,} or {strict:,} people": (
             strict - loose > TOLERATED * strict
         ),
-        "most pictures resemble one another, as if of one person": level > LEVELS[0],
+        "most pictures resemble one another, as if of one person": level > levels[0],
     }
     return People(person, [doubt for doubt, holds in doubts.items() if holds])
 

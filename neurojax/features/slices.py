@@ -74,7 +74,7 @@ def _texture(levels: Slices) -> list[Float[Array, "n 8 8"]]:
     sobel_x = across[:, :, 2:] + 2 * across[:, :, 1:-1] + across[:, :, :-2]
     sobel_y = along[:, 2:] + 2 * along[:, 1:-1] + along[:, :-2]
     maps = [_pooled(jnp.sqrt((sobel_x**2 + sobel_y**2) / 32), 16)]
-    in_cell = np.float32(np.arange(levels.shape[1]) % 16 < 15) * 16 / 15
+    in_cell = jnp.where(np.arange(levels.shape[1]) % 16 < 15, 16 / 15, 0.0)
     for axis, weight in ((1, in_cell[:, None]), (2, in_cell)):
         squared = jnp.square(jnp.roll(coarse, -1, axis) - coarse)
         maps += [_pooled(weight * squared, 16), _pooled(weight / (1 + squared), 16)]

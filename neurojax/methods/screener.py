@@ -92,8 +92,8 @@ def fit(train: Cohort, config: ConfigDict, run: Run) -> Model:
     }
     labels, people, cap = slices.labels, slices.rows["subject"], config.model.class_cap
     columns = {
-        "x": np.float32(components(model["pca"], features)),
-        "label": np.int32(labels),
+        "x": np.asarray(components(model["pca"], features), np.float32),
+        "label": labels.astype(np.int32),
         "first": class_weights(np.minimum(labels, 1), people, cap),
         "second": class_weights(labels - 1, people, cap),
     }
@@ -130,21 +130,18 @@ def examine(model: Model, held_out: Cohort) -> pd.DataFrame:
 
 
 def explain(model: Model, train: Cohort, held_out: Cohort, run: Run) -> list[Section]:
-    sides = [sliced(model, cohort.take(cohort.labels >= 0)) for cohort in (train, held_out)]
-    if not len(sides[1]):
+    known, new = (sliced(model, cohort.take(cohort.labels >= 0)) for cohort in (train, held_out))
+    if not len(new):
         return []
-    inputs = [components(model["pca"], features_of(side)) for side in sides]
-    return [screener_report.lda_view(*sides, *inputs), slice_results.report_curves(model)]
+    inputs = [components(model["pca"], features_of(side)) for side in (known, new)]
+    return [screener_report.lda_view(known, new, *inputs), slice_results.report_curves(model)]
 
 
 def conclude(
     tables: dict, cohort: Cohort, config: ConfigDict, workdir: Path, details: pd.DataFrame
 ) -> tuple[list[str], list[Section]]:
-    def refit(train: Cohort, test: Cohort, run: Run) -> Probabilities:
-        return predict(fit(train, config, run), test).probabilities
-
     scored = slice_results.Scored(details, cohort, config)
-    sentences, sections = slice_results.shared_findings(scored, cohort, config, refit)
+    sentences, sections = slice_results.shared_findings(scored, cohort, config, (fit, predict))
     return sentences, [*sections, *screener_report.sections(scored, cohort, config)]
 
 
@@ -155,7 +152,10 @@ def _network(model: Model, dropout: float = 0.0) -> TwoStage:
 
 
 def _probabilities(model: Model, features: Features) -> Probabilities:
-    inputs, params = np.float32(components(model["pca"], features)), jax.device_put(model["params"])
+    inputs, params = (
+        np.asarray(components(model["pca"], features), np.float32),
+        jax.device_put(model["params"]),
+    )
     order = scoring_order(len(inputs), SCORING_BATCH)
     return np.vstack([_apply(_network(model), params, inputs[i]) for i in order])[: len(inputs)]
 

@@ -82,10 +82,10 @@ def fit(train: Cohort, config: ConfigDict, run: Run) -> Model:
             "cnn_lstm reads a volume's slices in order, and each row here is one slice. Give "
             "volumes and a slices.count above 1, or another model.backbone."
         )
-    net = [config.model.backbone, config.model.size == "full", len(train.classes), sequence]
+    net = config.model.backbone, config.model.size == "full", len(train.classes), sequence
     model: Model = {"cutting": asdict(cutting), "net": net, "quality": slice_quality.limits(slices)}
     good = slice_quality.faults(model["quality"], slices) == ""
-    labels = np.int32(slices.labels)
+    labels = slices.labels.astype(np.int32)
     weights = good * class_weights(labels, slices.rows["subject"], config.model.class_cap)
     shares = np.bincount(labels, weights, len(train.classes)) / weights.sum()
 
@@ -142,18 +142,15 @@ def explain(model: Model, train: Cohort, held_out: Cohort, run: Run) -> list[Sec
 def sheet(model: Model, row: Cohort, prediction: pd.Series) -> list[Section]:
     member = model["members"][0]
     slices = sliced(member, row)
-    pixels = np.float32(read_slices(slices, np.arange(len(slices))))
+    pixels = np.asarray(read_slices(slices, np.arange(len(slices))), np.float32)
     return [slice_maps.of_one_scan(SliceNet(*member["net"]), member["variables"], pixels)]
 
 
 def conclude(
     tables: dict, cohort: Cohort, config: ConfigDict, workdir: Path, details: pd.DataFrame
 ) -> tuple[list[str], list[Section]]:
-    def refit(train: Cohort, test: Cohort, run: Run) -> Probabilities:
-        return predict(fit(train, config, run), test).probabilities
-
     scored = slice_results.Scored(details, cohort, config)
-    by_slice = None if config.model.backbone == "cnn_lstm" else refit
+    by_slice = None if config.model.backbone == "cnn_lstm" else (fit, predict)
     sentences, sections = slice_results.shared_findings(scored, cohort, config, by_slice)
     return sentences, [*sections, slice_quality.section(scored.slices)]
 

@@ -27,7 +27,7 @@ def fit(train: Cohort, config: ConfigDict, run: Run) -> Model:
     features = features_of(slices)
     pca = fit_pca(features, COMPONENTS, seed)
     ridge = fit_ridge(
-        np.float32(components(pca, features)),
+        np.asarray(components(pca, features), np.float32),
         one_hot(slices.labels, len(train.classes)),
         person_weights(slices.rows["subject"]),
         inner_parts(slices, PARTS, seed),

@@ -31,7 +31,7 @@ def sections(net: SliceNet, variables: PyTree, slices: Cohort) -> list[Section]:
     chosen = labels.groupby(labels).cumcount().sort_values(kind="stable").index
     chosen = np.resize(chosen, max(SHOWN, CHECKED // net.sequence))
     index = (chosen[:, None] + np.arange(net.sequence)).ravel()
-    pixels = np.float32(read_slices(slices, index))
+    pixels = np.asarray(read_slices(slices, index), np.float32)
     maps = np.asarray(_grad_cam(net, variables, pixels))
     random = np.asarray(_grad_cam(net, randomised(net, variables["params"], pixels, rng), pixels))
     likeness = correlation(maps, random)

@@ -23,7 +23,7 @@ FEW_PEOPLE = 10
 MOST_NEIGHBOURS = 8000
 TEST_SHARE = 0.2
 
-Refit = Callable[[Cohort, Cohort, Run], m.Probabilities]
+Refit = tuple[Callable[..., Model], Callable[..., Predictions]]
 
 
 def sliced(model: Model, cohort: Cohort) -> Cohort:
@@ -94,7 +94,7 @@ class Scored:
 def shared_findings(
     scored: Scored, cohort: Cohort, config: ConfigDict, refit: Refit | None
 ) -> tuple[list[str], list[Section]]:
-    """`refit` trains the method on some slices and scores others, if it can."""
+    """`refit` is the method's `fit` and `predict`, if it can learn from slices taken one by one."""
     honest = {
         unit: {
             name: scored.summary(score, table)
@@ -148,7 +148,8 @@ def _leaks(slices: Cohort, config: ConfigDict, refit: Refit | None) -> tuple[str
         ids = slices.rows.index.astype(str)
         train = replace(slices, rows=slices.rows.assign(subject=ids, group=ids)).take(~by_slice)
         run = Run(jax.random.key(config.seed), Mesh(np.array(jax.devices()), ("data",)))
-        chances = refit(train, slices.take(by_slice), run)
+        fit, predict = refit
+        chances = predict(fit(train, config, run), slices.take(by_slice)).probabilities
         trials[leaky, config.method] = slices.labels[by_slice], chances
     values = {key: {n: s.value for n, s in _scores(*trial)} for key, trial in trials.items()}
     rows = [
@@ -218,4 +219,4 @@ def _too_few(scored: Scored, few: dict[str, str]) -> str:
 
 def as_picture(one: np.ndarray) -> np.ndarray:
     """A slice in bytes, as a screen shows it."""
-    return np.clip(220 * np.float32(one).T[::-1], 0, 255).astype(np.uint8)
+    return np.clip(220 * np.asarray(one, np.float32).T[::-1], 0, 255).astype(np.uint8)

@@ -163,7 +163,7 @@ def _shifts(x: Maps, axis: int, size: int, stride: int) -> list[Maps]:
 def _bands(length: int, size: int, stride: int) -> Float[np.ndarray, "size outputs length"]:
     """For each place in the window, which input each output reads."""
     reads = np.arange(0, length, stride) + np.arange(size)[:, None] - size // 2
-    return np.float32(reads[..., None] == np.arange(length))
+    return np.asarray(reads[..., None] == np.arange(length), np.float32)
 
 
 def _product(matrix: Array, x: Maps, axes: int) -> Maps:

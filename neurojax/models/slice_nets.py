@@ -61,8 +61,11 @@ class SliceNet(nn.Module):
         features = jnp.float32(BACKBONES[self.backbone](self.full)(x, watch)).mean((1, 2)).T
         if self.backbone == "cnn_lstm":
             width = features.shape[1] // 2
-            lstm = nn.Bidirectional(*(nn.RNN(nn.OptimizedLSTMCell(width)) for _ in range(2)))
-            features = lstm(features.reshape(-1, self.sequence, 2 * width)).reshape(features.shape)
+            forwards, backwards = (nn.RNN(nn.OptimizedLSTMCell(width)) for _ in range(2))
+            read = nn.Bidirectional(forwards, backwards)(
+                features.reshape(-1, self.sequence, 2 * width)
+            )
+            features = jnp.asarray(read).reshape(features.shape)
         # Adam moves every weight alike, so a wide layer's logits would jump at each step.
         features = (features - features.mean(1, keepdims=True)) * 8 / features.shape[1] ** 0.5
         return nn.Dense(self.classes, kernel_init=nn.initializers.zeros)(features), watched[0]
@@ -74,7 +77,7 @@ def grad_cam(net: SliceNet, variables: PyTree, slices: Slices) -> Slices:
     Maps count from their training mean, so that missing tissue shows and shared anatomy does not.
     """
 
-    def odds(nudge: Maps) -> tuple[Array, Maps]:
+    def odds(nudge: Maps) -> tuple[Array, PyTree]:
         logits, maps = net.apply(variables, slices, nudge)
         return (nn.logsumexp(logits[:, 1:], axis=1) - logits[:, 0]).sum(), maps
 

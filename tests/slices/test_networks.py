@@ -39,6 +39,16 @@ def test_depthwise_is_xlas_grouped_convolution(side, size, stride):
     )
 
 
+def test_the_products_for_several_devices_give_the_same(monkeypatch):
+    def layers():
+        x = planes.depthwise(normal(3, 3, 3), normal(3, 12, 12, 2), 2)
+        return planes.mix(normal(5, 3), x)
+
+    on_one = jax.jit(layers)()
+    monkeypatch.setattr(jax, "device_count", lambda: 2)
+    np.testing.assert_allclose(jax.jit(lambda: layers())(), on_one, atol=1e-4)
+
+
 def test_the_stem_is_convolution_batch_norm_relu_and_pooling():
     x = normal(1, 16, 16, 3) + 1
 

@@ -99,6 +99,14 @@ def test_real_people_and_their_altered_copies_are_recovered(tmp_path, real_data)
     assert "into 20 people" in verdict(cohort)
 
 
+def test_real_strangers_stay_apart_in_a_small_folder(real_data):
+    table = pd.read_csv(real_data / "dementia_slices/cohort.csv").query("80 <= slice < 86")
+    table = table.groupby("label").head(60).query("label in ('NonDemented', 'MildDemented')")
+    person, doubts = grouped(Image.open(real_data / "dementia_slices" / f) for f in table["image"])
+    assert adjusted_rand_score(table["subject"], person) == 1
+    assert not doubts
+
+
 def test_the_search_by_cells_misses_no_chain(stack, monkeypatch):
     monkeypatch.setattr(likeness, "EXACT", 100)
     monkeypatch.setattr(likeness, "CELL", 20)
