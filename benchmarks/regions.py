@@ -15,7 +15,7 @@ from neurojax.features.regions_anatomy import locate
 from neurojax.features.regions_measures import Files, Recipe, measure
 from neurojax.io.scans import write_scan
 from neurojax.methods import detector, label_prior
-from neurojax.methods.regional_scans import saved_detector
+from neurojax.methods.regional_scans import recipe_of, saved_detector
 from neurojax.training.process import tune_process
 
 ATROPHY = (0.0, 0.5, 1.0, 2.0)  # 1 is a typical simulated patient
@@ -32,7 +32,10 @@ def measured(path: str, model: dict | None) -> dict[str, float]:
     if model:
         found = label_prior.find(model, locate(path, True), detector.classifier(model))
         own = [region.structure == "hippocampus" for region in found.regions]
-        row["hippocampi, detector"] = found.volumes_ml[own].sum()
+        row["hippocampi, detector's whole voxels"] = found.volumes_ml[own].sum()
+        how = {"regions": "hippocampus", "register": True, "detector": model}
+        recipe = recipe_of(how | {"texture": {"resample_mm": 2.0, "bins": 32}})
+        row["hippocampi, detector"] = measure(Files(path), recipe).volume_ml.sum()
     return row
 
 

@@ -23,7 +23,7 @@ from neurojax.imaging import PIPELINE_VERSION
 from neurojax.io.files import atomic, cache_folder, digest, file_digest
 from neurojax.io.scans import Scan, scan_files
 
-MEASURES_VERSION = 2  # raise it with any change to a result
+MEASURES_VERSION = 3  # raise it with any change to a result
 # The regional fusion paper's five, under PyRadiomics' names
 SLICE_TEXTURE = {
     "contrast": "Contrast",
@@ -112,16 +112,15 @@ def _measure(files: Files, recipe: Recipe) -> Measured:
         suvr = uptake_ratios(
             read_pet(files.pet, files.image, head), places, reference, len(regions)
         )
-    traced = bool(recipe.detect or files.segmentation)
-    volumes = _volumes(head, places, regions, traced)
+    volumes = _volumes(head, places, regions, traced=bool(files.segmentation))
     return Measured(np.array(head.size_ml), volumes, suvr, *_texture(head, places, recipe))
 
 
 def _volumes(
     head: Head, places: np.ndarray, regions: tuple[Region, ...], traced: bool
 ) -> Float[np.ndarray, " regions"]:
-    """A traced region's voxels count whole. An atlas's count by how much tissue they hold, or for
-    a ventricle how much fluid, because a mask that was only laid on a scan does not shrink."""
+    """A user's label map counts whole voxels. Others count by their tissue, or in a ventricle
+    their fluid, because a mask drawn from healthy heads does not shrink as far as atrophy does."""
     inside = places > 0
     owner, tissue = places[inside] - 1, head.tissue(inside)
     whole = np.array([traced and not region.atlas for region in regions])

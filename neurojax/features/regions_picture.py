@@ -9,7 +9,7 @@ from scipy import ndimage
 from neurojax.imaging.sampling import spacing
 from neurojax.io.scans import Scan, to_ras
 
-PIXELS_A_MM, VIEW_MM, CUTS = 2.0, 130.0, 4
+PIXELS_A_MM, VIEW_MM, CUTS = 1.6, 160.0, 4
 FOUND, REFERENCE = (255, 200, 0), (0, 200, 255)
 
 

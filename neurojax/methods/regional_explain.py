@@ -17,7 +17,7 @@ from neurojax.imaging.grid import Grid
 from neurojax.methods import regional_scans as scans
 from neurojax.records import Model, Run, Section
 
-MOST_SCORES = 40
+MOST_SCORES = 24
 
 
 def explain(model: Model, train: Cohort, held_out: Cohort, run: Run) -> list[Section]:

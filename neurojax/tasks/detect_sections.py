@@ -62,6 +62,7 @@ def sections(results: Results, predictions: pd.DataFrame) -> list[Section]:
     }
     names = {"structure": "Structure", "ml": "Found (ml)", "reference_ml": "Reference (ml)"}
     volumes = both_sides(cases).rename(columns=names).drop(columns=["scan", "subject"])
+    volumes["method"] = pd.Categorical(volumes["method"], list(results.metrics))
     dice = pd.DataFrame(
         {"Structure": structure, "method": method, **own[f"dice[{structure}]"]}
         for method, own in results.metrics.items()

@@ -89,10 +89,12 @@ def test_a_scan_of_finer_voxels_gets_the_same_volumes(study, tmp_path):
 def test_radiomics_reads_a_saved_detectors_masks_but_not_for_people_it_saw(study):
     model, train, held_out, folder = study
     changes = {"regions.names": "ventricle", "regions.detector": str(folder)}
-    config = load_config("radiomics:smoke,detector", changes)
+    config = load_config("radiomics:detector", changes | {"radiomics.families": "shape"})
     regional_scans.check(config)
     how = regional_scans.fit_measuring(regional_scans.prepare(held_out, config), config, a_run())
-    volumes = [one.volume_ml for one in regional_scans.measure_rows(how, held_out)]
+    measured = regional_scans.measure_rows(how, held_out)
+    column = measured[0].features.index("original_shape_VoxelVolume")
+    volumes = [one.radiomics[:, column] / 1000 for one in measured]
     expected = [one.volumes_ml[2:] for one in detector.predict(model, held_out).details]
     np.testing.assert_allclose(volumes, expected)
 
