@@ -92,14 +92,14 @@ def step(*settings):
         results[f"MONAI {setting}"] = monai("throughput", **arguments)
     for name, result in results.items():
         print(
-            f"{name:40} {result['parameters']:>9,} parameters, cold start {result['first']:5.1f} s, "
+            f"{name:40} {result['parameters']:>9,} parameters, cold {result['first']:5.1f} s, "
             f"{BATCH / result['step']:6.1f} samples/s, "
             f"{result['step'] / results['neurojax']['step']:.1f}x our time"
         )
 
 
 def race(table, setting="channels_last+bfloat16", rate=1e-3, limit=40):
-    """Error is in units of the training variance, so that the mean scan scores about 1."""
+    """Error is in units of the training variance: the mean scan scores about 1."""
     config = load_config("cdaa", {"data.table": table, "data.aligned": True})
     cohort, _ = inputs.read_cohorts(config, classify)
     cohort = inputs.with_images(cohort, inputs.scan_recipe(cohort, config))

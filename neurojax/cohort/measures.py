@@ -117,7 +117,7 @@ def read_measures(
     for row, number in np.argwhere(np.abs(values) > LARGEST)[:20]:
         sheets[0].say(
             f"Row {rows['row'].iloc[row]} has {values[row, number]:g}, too large for an input.",
-            f"Blank it if it stands for a missing value, or rescale the column to within {LARGEST:g}.",
+            f"Blank it if it means missing, or rescale the column to within {LARGEST:g}.",
             "error",
             features[number],
         )

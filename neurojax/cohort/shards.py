@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 Volume = Float[np.ndarray, "x y z channels"]
 
 
-class Scans(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class Scans(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     VERSION = tfds.core.Version("1.0.0")
     name = "scans"
 

@@ -1,5 +1,6 @@
 """Other views of a cohort's scans. Each is a function of one scan alone, so folds can share it."""
 
+from collections import ChainMap
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -43,7 +44,7 @@ def view(
             done = [one for chunk in images.chunks(missing) for one in pool.map(changed, chunk)]
         fresh = dict(zip(missing["record"], done, strict=True))
         remembered.update(list(fresh.items())[: max(0, room - len(remembered))])
-        return np.stack([fresh.get(record, remembered.get(record)) for record in rows["record"]])
+        return np.stack([ChainMap(fresh, remembered)[record] for record in rows["record"]])
 
     return Images((*grid.shape, len(channels)), grid.affine, channels, read)
 
@@ -53,7 +54,7 @@ def resized_view(images: Images, shape: tuple[int, ...]) -> Images:
     if ("resized", shape) not in images.views:
         grid = with_shape(grid_of(images), shape)
         images.views["resized", shape] = view(
-            images, grid, images.channels, lambda scan: resized(np.float32(scan), shape)
+            images, grid, images.channels, lambda scan: resized(np.asarray(scan, np.float32), shape)
         )
     return images.views["resized", shape]
 
@@ -77,9 +78,10 @@ def mean_template(cohort: Cohort) -> Float[np.ndarray, "a b c"] | None:
     if cohort.images is None or "image" not in cohort.images.channels:
         return None
     maps = tissue_view(cohort.images)
-    mean = sum(as_float32(chunk).sum(0) for chunk in maps.chunks(cohort.rows)) / len(cohort)
+    total = sum(as_float32(chunk).sum(0) for chunk in maps.chunks(cohort.rows))
+    mean = np.asarray(total) / len(cohort)
     shape = coarsened(grid_of(maps), TEMPLATE_VOXELS).shape
-    return np.float32(resized(unmirrored(mean) @ _levels(maps), shape))
+    return np.asarray(resized(unmirrored(mean) @ _levels(maps), shape), np.float32)
 
 
 def nudged_view(images: Images, template: Float[np.ndarray, "a b c"]) -> Images:
@@ -123,7 +125,11 @@ def flat_inputs(
 
 def as_float32(array: np.ndarray) -> np.ndarray:
     """NumPy widens float16 one number at a time, and a table of all 65,536 is faster."""
-    return _WIDENED.take(array.view(np.uint16)) if array.dtype == np.float16 else np.float32(array)
+    return (
+        _WIDENED.take(array.view(np.uint16))
+        if array.dtype == np.float16
+        else np.asarray(array, np.float32)
+    )
 
 
 _WIDENED = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)

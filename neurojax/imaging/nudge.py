@@ -39,7 +39,7 @@ def demons(volume: Float[Array, "a b c"], template: Float[Array, "a b c"]) -> Fi
         gap = template - moved
         slopes = jnp.stack(
             [
-                jnp.gradient(moved, axis=axis) if size > 4 else 0 * gap
+                jnp.asarray(jnp.gradient(moved, axis=axis)) if size > 4 else 0 * gap
                 for axis, size in enumerate(gap.shape)
             ]
         )

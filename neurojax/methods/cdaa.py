@@ -99,19 +99,19 @@ def set_up(
         mean.shape,
         classes,
         strata,
-        *(config.model[name] for name in ("width", "age_size", "disease_size", "additive")),
-        loop.Settings(**config.train).dtype,
+        **{name: config.model[name] for name in ("width", "age_size", "disease_size", "additive")},
+        dtype=loop.Settings(**config.train).dtype,
     )
     model["net"] = {k: v for k, v in asdict(net).items() if k not in ("parent", "name", "dtype")}
     augmentation = Augmentation(**config.augment) if train.images else None
     columns = {
         "scores": _scaled(model, held_out),
-        "label": np.int32(labels),
-        "age": np.float32(standard_age),
-        "stratum": np.int32(stratum),
-        "person": np.int32(pd.factorize(train.groups)[0]),
-        "years": np.float32(train.rows["time"] - train.rows["time"].min()),
-        "weight": np.float32(weights),
+        "label": np.asarray(labels, np.int32),
+        "age": np.asarray(standard_age, np.float32),
+        "stratum": np.asarray(stratum, np.int32),
+        "person": np.asarray(pd.factorize(train.groups)[0], np.int32),
+        "years": np.asarray(train.rows["time"] - train.rows["time"].min(), np.float32),
+        "weight": np.asarray(weights, np.float32),
     }
     learner = Cdaa(net, augmentation, config.align.conditional, config.align.trajectory)
     return learner, model, columns
@@ -123,19 +123,21 @@ def row_weights(
     """Padded with unlabelled rows to a round length, so that folds share one compilation."""
     padded = [np.pad(ids, (0, -len(ids) % 1024), constant_values=-1) for ids in (labels, stratum)]
     weigh = jax.jit(cell_weights, static_argnames=("n_classes", "n_strata"))
-    return np.float64(weigh(*padded, n_classes=classes, n_strata=strata, cap=cap))[: len(labels)]
+    return np.asarray(weigh(*padded, n_classes=classes, n_strata=strata, cap=cap), np.float64)[
+        : len(labels)
+    ]
 
 
 def _scaled(model: Model, scores: dict[str, np.ndarray]) -> Float[np.ndarray, "rows scores"]:
     centre, spread = model["scores"]
-    return np.float32((inputs.score_matrix(scores) - centre) / spread)
+    return np.asarray((inputs.score_matrix(scores) - centre) / spread, np.float32)
 
 
 def predict(model: Model, rows: Cohort) -> Predictions:
     parts = zip(*_encoded(model, rows), strict=True)
     probabilities, age, a, d = (np.concatenate(part)[: len(rows)] for part in parts)
     values = (
-        {"age_predicted": model["age"][0] + model["age"][1] * np.float64(age)}
+        {"age_predicted": model["age"][0] + model["age"][1] * np.asarray(age, np.float64)}
         if model["age"]
         else {}
     )

@@ -15,7 +15,7 @@ Volume = Float[np.ndarray, "x y z channels"]
 
 
 def sections(model: Model, train: Cohort, held_out: Cohort) -> list[Section]:
-    codes = cdaa.predict(model, train).codes
+    codes = dict(cdaa.predict(model, train).codes)
     change = counterfactual_change(model, train, held_out)
     if train.images is None:
         return [loss_curves(model), _changed_measures(model, train, change)]

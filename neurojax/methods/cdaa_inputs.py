@@ -36,7 +36,7 @@ def mean_and_scale(read: Callable[[np.ndarray], np.ndarray], count: int) -> tupl
         volumes = as_float32(read(index))
         total, squares = total + volumes.sum(0), squares + np.einsum("n...,n...", volumes, volumes)
     variance = np.maximum(squares / count - (total / count) ** 2, 0).mean((0, 1, 2))
-    return np.float32(total / count), np.float32(np.sqrt(variance) + 1e-6)
+    return np.asarray(total / count, np.float32), np.asarray(np.sqrt(variance) + 1e-6, np.float32)
 
 
 def score_matrix(scores: Mapping[str, np.ndarray]) -> Float[np.ndarray, "rows scores"]:

@@ -1,5 +1,6 @@
 """CDAA's training objective: every term, wired to NeuroFact-Net."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,7 +18,10 @@ from neurojax.training.batches import Batch
 Terms = dict[str, Scalar]
 BANK_ROWS = 128
 PERTURBATION = 0.1  # of the disease code, for the stability term
-TRAJECTORIES = {"smooth": trajectory.trajectory_smoothness, "prior": trajectory.trajectory_prior}
+TRAJECTORIES: dict[str, Callable[..., Scalar]] = {
+    "smooth": trajectory.trajectory_smoothness,
+    "prior": trajectory.trajectory_prior,
+}
 
 
 class Running(NamedTuple):

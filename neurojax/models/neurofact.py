@@ -198,8 +198,10 @@ class NeuroFactNet(nn.Module):
             self.patterns = self.param("patterns", lambda _: jnp.float32(cosines))
         widths = (kept, kept) if self.is_image else (self.width, numbers)
         self.decoders = [Decoder(counts, *widths, self.dtype) for _ in range(1 + self.additive)]
-        self.classify = nn.Dense(self.classes, kernel_init=lambda _, s, t: jnp.eye(*s, dtype=t) / 2)
-        self.regress = nn.Dense(1, kernel_init=lambda _, s, t: jnp.eye(*s, dtype=t))
+        self.classify = nn.Dense(
+            self.classes, kernel_init=lambda _, s, t: jnp.eye(s[0], s[1], dtype=t) / 2
+        )
+        self.regress = nn.Dense(1, kernel_init=lambda _, s, t: jnp.eye(s[0], s[1], dtype=t))
         self.project = nn.Sequential([nn.Dense(self.width), nn.relu, nn.Dense(self.disease_size)])
         self.guess = nn.Sequential(
             [nn.Dense(self.width), nn.relu, nn.Dense(self.classes * self.strata)]

@@ -32,7 +32,7 @@ def methods_section(
         labels += f"{cohort.classes[0]} was taken as the control)"
     baselines = [_summary(load_method(name), name) for name in listed(config.baselines)]
     method = load_method(config.method)
-    sentences = [
+    sentences: list[Any] = [
         f"We analysed {len(cohort):,} rows from {people:,} {'simulated ' * (not config.data.table)}"
         f"people{labels}.",
         config.data.where and f"Rows were kept where {config.data.where}.",

@@ -58,7 +58,7 @@ class SavedModel:
         join: str = "",
         columns: Mapping[str, str] | None = None,
     ) -> Cohort:
-        """New people, read as the study read its own. The options are those of the config's `data`."""
+        """New people, read as the study read its own. The options are as in `config.data`."""
         inputs, classes = self.model["inputs"], tuple(self.model["classes"])
         options = inputs["table"] | {"features": inputs["features"], "images": images, "join": join}
         options["columns"] = options["columns"] | dict(columns or {})
@@ -78,7 +78,7 @@ class SavedModel:
                 {"image", "pet"} & set(inputs["scans"]["channels"]) - set(cohort.rows)
             ):
                 raise InputError(
-                    f"{table}: No column gives the {name} scans. Name it with --columns={name}=NAME, "
+                    f"{table}: No column gives the {name} scans. Use --columns={name}=NAME, "
                     "or name their folder with --images."
                 )
         return cohort

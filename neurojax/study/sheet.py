@@ -75,7 +75,8 @@ def _disease_map(saved: SavedModel, row: Cohort) -> Scan:
     assert row.images is not None
     asked, grid = questions(saved.method, row), grid_of(row.images)
     maps = [saved.method.disease_maps(member, asked)[0] for member in saved.model["members"]]
-    return Scan(resized(np.mean(maps, axis=0), grid.shape), grid.affine)
+    head = row.images.read(row.rows)[0, ..., 0] > 0.02  # air has nothing to explain
+    return Scan(head * resized(np.mean(maps, axis=0), grid.shape), grid.affine)
 
 
 def _on_own_grid(volume: Scan, scan: Scan) -> Scan:

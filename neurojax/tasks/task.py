@@ -24,7 +24,7 @@ class Task(Protocol):
     """A table of predictions is `answers` beside `p_<class>` and the method's other values."""
 
     def questions(self, cohort: Cohort, reads: Sequence[str] = ()) -> Cohort:
-        """All that `predict` may see. `reads` names columns that a method takes and never predicts."""
+        """All that `predict` may see. `reads` names columns that a method never predicts."""
 
     def answers(self, cohort: Cohort) -> pd.DataFrame:
         """One row a question: `subject`, `visit`, `label` and whatever else is scored."""

@@ -97,8 +97,8 @@ class Progress(NamedTuple):
 
     fit: Fit
     best: PyTree
-    best_step: Array
-    curves: dict[str, Float[Array, " evaluations"]]
+    best_step: Array | np.int32
+    curves: dict[str, Float[np.ndarray, " evaluations"]]
 
 
 class Trained(NamedTuple):

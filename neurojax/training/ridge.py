@@ -36,7 +36,7 @@ def fit_ridge(
 ) -> Ridge:
     """Weighted least squares on standardised inputs. `parts` are the folds for choosing."""
     weights = weights / weights.sum()
-    x_mean, y_mean = np.float32(weights) @ x, weights @ y
+    x_mean, y_mean = np.asarray(weights, np.float32) @ x, weights @ y
     x, y = x - x_mean, y - y_mean
     experts = [_expert(x, y, weights, parts, power) for power in powers]
     slopes, scores = (np.concatenate(each) for each in zip(*experts, strict=True))
@@ -54,7 +54,7 @@ def ridge_path(
     root = np.sqrt(weights / weights.mean())[:, None]
     x, y = x * root.astype(x.dtype), y * root
     wide = x.shape[1] > len(x)
-    values, vectors = np.linalg.eigh(np.float64(x @ x.T if wide else x.T @ x))
+    values, vectors = np.linalg.eigh(np.asarray(x @ x.T if wide else x.T @ x, np.float64))
     ridges = penalties[:, None] * max(values.sum() / len(x), 1e-12)
     rotated = vectors.T @ (y if wide else x.T @ y)
     solved = vectors @ (rotated / (np.maximum(values, 0) + ridges)[..., None])
@@ -72,7 +72,7 @@ def _expert(
         share = weights * ~out / weights[~out].sum()
         chosen, emphasis = _relevance(small, y - share @ y, share, power)
         inputs = small.take(chosen, axis=1) * emphasis
-        inputs -= np.float32(share) @ inputs
+        inputs -= np.asarray(share, np.float32) @ inputs
         slopes = ridge_path(inputs[~out], (y - share @ y)[~out], share[~out])
         scores[:, out] = _times(inputs[out], slopes)
     chosen, emphasis = _relevance(x, y, weights, power)
@@ -88,7 +88,7 @@ def _relevance(
     """The inputs that an expert keeps, and what it multiplies each by."""
     if not power:
         return np.arange(x.shape[1]), np.ones(x.shape[1], np.float32)
-    strength = np.linalg.norm(np.float32(weights * y.T) @ x, axis=0)
+    strength = np.linalg.norm(np.asarray(weights * y.T, np.float32) @ x, axis=0)
     kept = min(MOST_RELEVANT, len(strength))
     chosen = np.sort(np.argpartition(strength, -kept)[-kept:])
     if power == REFITTED:
@@ -98,12 +98,14 @@ def _relevance(
 
 
 def _refitted(x: Inputs, y: Outputs, weights: Weights) -> Float[np.ndarray, " inputs"]:
-    x, y, weights = (each[weights > 0] for each in (x - np.float32(weights) @ x, y, weights))
+    x, y, weights = (
+        each[weights > 0] for each in (x - np.asarray(weights, np.float32) @ x, y, weights)
+    )
     emphasis = np.ones(x.shape[1], np.float32)
     for _ in range(3):
         slopes = emphasis[:, None] * ridge_path(x * emphasis, y, weights, np.ones(1))[0]
         sizes = np.linalg.norm(slopes, axis=1)
-        emphasis = np.float32(np.maximum(sizes / max(sizes.max(), 1e-12), 1e-4) ** 0.5)
+        emphasis = np.asarray(np.maximum(sizes / max(sizes.max(), 1e-12), 1e-4) ** 0.5, np.float32)
     return emphasis
 
 
@@ -111,8 +113,8 @@ def _row_space(x: Inputs) -> Float[np.ndarray, "n k"]:
     """No more columns than rows, with the same inner products: all that plain ridge needs."""
     if x.shape[1] <= len(x):
         return x
-    values, vectors = np.linalg.eigh(np.float64(x @ x.T))
-    return np.float32(vectors * np.sqrt(np.maximum(values, 0)))
+    values, vectors = np.linalg.eigh(np.asarray(x @ x.T, np.float64))
+    return np.asarray(vectors * np.sqrt(np.maximum(values, 0)), np.float32)
 
 
 def _times(matrix: np.ndarray, stack: np.ndarray) -> np.ndarray:

@@ -12,7 +12,9 @@ def test_the_path_equals_scikit_learns_weighted_ridge(shape):
     x, y, weights = rng.normal(size=shape), rng.normal(size=(shape[0], 2)), rng.random(shape[0])
     weights /= weights.mean()
     unit = np.mean(weights * np.sum(x**2, axis=1))
-    for penalty, slopes in zip([0.1, 3], ridge_path(x, y, weights, np.array([0.1, 3])), strict=True):
+    for penalty, slopes in zip(
+        [0.1, 3], ridge_path(x, y, weights, np.array([0.1, 3])), strict=True
+    ):
         expected = Ridge(penalty * unit, fit_intercept=False).fit(x, y, weights).coef_.T
         np.testing.assert_allclose(slopes, expected, atol=1e-9)
 
