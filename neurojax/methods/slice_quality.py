@@ -38,10 +38,10 @@ def section(slices: pd.DataFrame) -> Section:
     text = (
         f"{len(faulty):,} of {len(slices):,} held-out slices lie outside the limits of coverage, "
         "brightness and sharpness that their fold's training slices set. Such slices are not "
-        "trained on, but they are scored, and `predict` flags them."
+        "trained on, but they are scored, and predictions flag them."
     )
     table.columns = ["Fault", "Class", "Slices", "People"]
-    return Section("image_quality", "Image quality", text, "table", table)
+    return Section("image_quality", "Image quality", text, "table" if len(table) else "text", table)
 
 
 def _log_measures(slices: Cohort) -> Float[np.ndarray, "slices measures"]:
