@@ -8,7 +8,7 @@ run: $(VENV)/.base
 	$(BIN)/python launch.py --config=configs/cdaa.py
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -q -n 2 --dist loadgroup
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --durations=15 -q -n 2 --dist loadgroup
 
 lint: $(VENV)/.lint $(VENV)/.test
 	$(BIN)/ruff check .

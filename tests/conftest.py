@@ -23,3 +23,12 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("NEUROJAX_NO_SKIPS"):
         report.outcome = "failed"
     return report
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share fixtures and compilations run in one worker: a file, or one config's."""
+    for item in items:
+        every_method = item.path.name == "test_every_method.py"
+        group = item.callspec.params["study"] if every_method else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from neurojax.cohort.cohort import Cohort
-from neurojax.cohort.labels import CONTROLS
+from neurojax.cohort.labels import BY_SEVERITY, CONTROLS, NEGATIVES
 from neurojax.cohort.people import TOLERATED, recover_people
 from neurojax.cohort.sheet import Sheet, some
 from neurojax.errors import InputError, Problem
@@ -18,6 +18,7 @@ from neurojax.io.files import file_digest
 from neurojax.io.scans import PICTURES
 
 PART = re.compile(r"(?i)(train(ing)?|test(ing)?|val(id(ation)?)?|dev)([-_ ]?(set|data))?")
+CLASS_NAMES = {*CONTROLS, *NEGATIVES, *BY_SEVERITY} - {"0"}
 MOST_CLASSES = 8  # more folders than this, repeated in each top folder, are taken for people
 GIVE_IDS = "For a result that can be defended, give a table with subject, image and label."
 
@@ -41,12 +42,16 @@ def with_known_ids(cohort: Cohort, external: Cohort) -> Cohort:
     both = pd.concat([cohort.rows, external.rows], ignore_index=True)
     if "image" not in both or not both["image"].str.lower().str.endswith(PICTURES).all():
         return external
-    person = _with_people(both[["image"]])["subject"]
+    found = _with_people(both[["image"]])
+    person = found["subject"]
     ours, theirs = (person.loc[rows] for rows in np.split(both.index.to_numpy(), [len(cohort)]))
     known = theirs.map(cohort.rows["subject"].groupby(ours).first()).to_numpy()
     given = external.rows["subject"]
     subject = pd.Series(known).groupby(given).transform("first").fillna(given).astype(str)
-    return replace(external, rows=external.rows.assign(subject=subject))
+    doubt = "Who is in both cohorts could not be told with confidence from the pictures."
+    doubts = [Problem("note", doubt, GIVE_IDS, in_verdict=True)] * bool(found.attrs["doubts"])
+    rows = external.rows.assign(subject=subject)
+    return replace(external, rows=rows, problems=(*external.problems, *doubts))
 
 
 def _listing(root: Path) -> pd.DataFrame:
@@ -58,25 +63,32 @@ def _listing(root: Path) -> pd.DataFrame:
         rows.append((str(path.absolute()), part, [f for f in folders if not PART.fullmatch(f)]))
     found = pd.DataFrame(rows, columns=["image", "part", "folders"])
     nests = {tuple(folders) for folders in found["folders"] if folders}
+    while len({nest[0] for nest in nests}) == 1 and min(map(len, nests)) > 1:  # a zip's wrapper
+        found["folders"], nests = found["folders"].str[1:], {nest[1:] for nest in nests}
     if not nests:
         raise InputError(
             f"{root}: The folder is neither a BIDS root nor a folder of class folders that hold "
             "JPEG or PNG pictures. Pass the cohort's table as --config.data.table, and this "
             "folder as --config.data.images."
         )
-    last = _class_comes_last(nests)
+    last = _class_comes_last(nests, root)
     labels = [folders[-1 if last else 0] if folders else "" for folders in found["folders"]]
     own = ["/".join(folders[:2]) * (len(folders) > 1 and not last) for folders in found["folders"]]
     return found.assign(label=labels, own_folder=own)
 
 
-def _class_comes_last(nests: set[tuple[str, ...]]) -> bool:
+def _class_comes_last(nests: set[tuple[str, ...]], root: Path) -> bool:
     """It does in original/AD and augmented/AD, and does not in AD/person_1 and CN/person_1."""
     tops, ends = ({nest[place] for nest in nests} for place in (0, -1))
     for names in (tops, ends):
-        if any(re.sub(r"[\W_]", "", name.lower()) in CONTROLS for name in names):
+        if any(re.sub(r"[\W_]", "", name.lower()) in CLASS_NAMES for name in names):
             return names is ends
-    return len(tops) == 1 or len(ends) <= min(len(nests) / 2, MOST_CLASSES)
+    if len(tops) > 1 and 1 < len(ends) <= min(len(nests) / 2, MOST_CLASSES):
+        raise InputError(
+            f"{root}: The classes could be {some(sorted(tops))} or {some(sorted(ends))}. Name the "
+            "controls' folder CN or Control, or give a table with subject, image and label."
+        )
+    return len(tops) == 1
 
 
 def _pictures(root: Path) -> Iterator[Path]:

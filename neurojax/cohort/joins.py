@@ -71,10 +71,20 @@ def match_visits(
         waiting = ours[found < 0].dropna(subset=clock)
         pairs = _nearest(waiting, free.dropna(subset=clock), clock)
         if mutual:
+            later = _next_visit(ours, clock)[pairs["at"].to_numpy(int)]
+            pairs = pairs[~(pairs["then"] >= later)]  # a forecast would see its own future
             gaps = pairs["gap"].groupby(pairs["at_theirs"]).transform("min")
             pairs = pairs[pairs["gap"] == gaps]
         found[pairs["at"]] = pairs["at_theirs"].astype(int)
     return found
+
+
+def _next_visit(keys: pd.DataFrame, clock: str) -> np.ndarray:
+    """When each row's person is next seen, or NaN."""
+    visits = keys[["person", clock]].astype({clock: float})
+    each = visits.dropna().drop_duplicates().sort_values(clock)
+    each["next"] = each.groupby("person")[clock].shift(-1)
+    return visits.merge(each, "left", ["person", clock])["next"].to_numpy()
 
 
 def _nearest(ours: pd.DataFrame, theirs: pd.DataFrame, clock: str) -> pd.DataFrame:

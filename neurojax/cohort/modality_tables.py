@@ -68,20 +68,21 @@ def _dosages(
 ) -> pd.DataFrame:
     paths = rows["genotype"].unique() if "genotype" in rows and wanted != [] else []
     files, faults = {}, []
-    for path in filter(GENOTYPE_SUFFIX.search, paths):
+    new_study = wanted is None  # to score people, a faulty file costs only their genotypes
+    for path in filter(None, paths if any(map(GENOTYPE_SUFFIX.search, paths)) else []):
         try:
             files[path] = read_genotypes(path)
         except MissingExtra:
             raise
         except InputError as error:
             faults.append(str(error))
-    problems += [_fault(fault, "", "", stops=not files) for fault in faults]
+    problems += [_fault(fault, "", "", stops=new_study and not files) for fault in faults]
     wanted = _every_variant(list(files.values())) if wanted is None else wanted
     check_size("The genotype files together", len(rows), len(wanted))
     dosages = np.full((len(rows), len(wanted)), np.nan, np.float32)
     for path, found in files.items():
         own = np.flatnonzero(rows["genotype"] == path)
-        sample = _samples(found, rows["subject"].iloc[own], path, problems)
+        sample = _samples(found, rows["subject"].iloc[own], path, problems, new_study)
         counts = aligned(found, wanted)
         dosages[own[sample >= 0]] = counts[sample[sample >= 0]]
         if lost := [v.name for v, n in zip(wanted, np.isnan(counts).all(0), strict=True) if n]:
@@ -91,7 +92,12 @@ def _dosages(
             )
             most = len(lost) > len(wanted) / 2
             remedy = "Give all files the same variant ids and sites, homozygous ones included."
-            problems.append(_fault(message, remedy, path, stops=most))
+            shared = len(found.samples) > 1
+            problems.append(
+                _fault(message, remedy, path, stops=most and (shared or len(files) == 1))
+            )
+            if most:
+                dosages[own] = np.nan
     return pd.DataFrame(dosages, rows.index, list(map(_name, wanted)))
 
 
@@ -110,7 +116,7 @@ def _every_variant(files: list[Genotypes]) -> list[Variant]:
 
 
 def _samples(
-    found: Genotypes, subjects: pd.Series, path: str, problems: list[Problem]
+    found: Genotypes, subjects: pd.Series, path: str, problems: list[Problem], new_study: bool
 ) -> np.ndarray:
     """Each row's place in the file, or -1. One person's own file need not use their id."""
     if len(found.samples) == 1 == subjects.nunique():
@@ -123,5 +129,5 @@ def _samples(
     if absent := subjects[places < 0].unique().tolist():
         message = f"It has no sample, or several, for {some(absent)}."
         remedy = f"Its ids are like {some(found.samples[:2])}, and must equal the table's."
-        problems.append(_fault(message, remedy, path, stops=places.max() < 0))
+        problems.append(_fault(message, remedy, path, stops=new_study and places.max() < 0))
     return places

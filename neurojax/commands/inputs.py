@@ -6,7 +6,7 @@ from pathlib import Path
 
 from neurojax.errors import InputError
 from neurojax.io.audio import AUDIO_SUFFIX
-from neurojax.io.scans import SCAN_SUFFIX, scan_name
+from neurojax.io.scans import PICTURES, SCAN_SUFFIX, scan_name
 
 
 def expand_scans(arguments: Sequence[str]) -> list[Path]:
@@ -41,5 +41,7 @@ def _scans_at(path: Path) -> list[Path]:
         return bids_scans(path)
     files = [file for file in sorted(path.glob("[!.]*")) if SCAN_SUFFIX.search(file.name)]
     whole = [file for file in files if not file.name.lower().endswith((".dcm", ".img", ".img.gz"))]
+    if any(file.suffix.lower() == ".dcm" for file in files):  # a series' thumbnails are not scans
+        whole = [file for file in whole if file.suffix.lower() not in PICTURES]
     heard = [file for file in sorted(path.glob("[!.]*")) if AUDIO_SUFFIX.search(file.name)]
     return whole or heard or [path]  # a DICOM series

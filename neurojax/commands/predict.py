@@ -137,4 +137,4 @@ def _forecast(
     table = saved.forecast(cohort, horizon)
     charts = saved.task.deliver(saved.answer, cohort, table, folder)
     write_page(folder / "forecasts.html", "Forecasts", charts)
-    return table.drop(columns="qc", errors="ignore").assign(qc=table.get("qc", "ok"))
+    return table

@@ -44,8 +44,13 @@ def preprocess(
         if Path(file).resolve() in written:
             raise InputError(f"{file}: A result would overwrite it. Give --out another folder.")
 
+    rerun = (out / "qc.csv").exists()
+
     def process(path: Path) -> list[Registered]:
         results = [t1 := registered(path)]
+        if rerun:  # an earlier run's files would not match the new ones
+            for end in [*(f"{end}.nii.gz" for end in VOLUMES), "affine.txt", "pet_rigid.txt"]:
+                (out / f"{names[path]}_{end}").unlink(missing_ok=True)
         if t1.ok:
             _write_t1(t1, f"{out / names[path]}_", atlas)
         if pet:

@@ -24,10 +24,10 @@ from neurojax.training.wide import one_hot
 
 READS = ("age", "bmi", "segmentation")  # age serves the z-scores alone
 LEVELS = ("structure", "side", "kind", "feature")
-HEAD_SIZE = re.compile("icv|e?tiv|(estimatedtotal)?intracranialvol", re.I)
+HEAD_SIZE = re.compile("(icv|e?tiv|(estimatedtotal)?intracranialvol)(_(bl|ml|mm3))?", re.I)
 # The kind of a column in a ready table, by the first pattern in its name
 KINDS = {
-    "SUVR": "suvr",
+    "SUVR": "suvr|fdg|av45|av1451|fbb|amyloid|(^|_)(pib|tau)($|_)",
     "texture": "glcm|texture",
     "thickness": "thick",
     "measure": "area$|curv",
@@ -120,6 +120,9 @@ def warnings(model: Model, cohort: Cohort) -> dict[str, np.ndarray]:
         [", ".join(names[row][:6]) + " ..." * bool(row.sum() > 6) for row in regions.values]
     )
     flags = {f"Blank, so taken as average: {text}.": lists == text for text in set(lists) - {""}}
+    if model["head"]:
+        head = _raw(model, cohort, _measured(model, cohort))[1]
+        flags["Its head size is blank, so its volumes are not adjusted."] = ~np.isfinite(head)
     if sites := model["combat"]["sites"]:
         text = "Its site is blank, new or was too small, so it was not harmonised."
         flags[text] = ~cohort.rows["site"].isin(sites).to_numpy()

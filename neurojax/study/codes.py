@@ -94,3 +94,20 @@ def with_codes(encoder: Model | None, cohort: Cohort) -> Cohort:
     codes = pd.concat(found).reindex(range(len(cohort))).add_prefix(CODE_PREFIX).astype(float)
     measures = pd.concat([cohort.measures, codes], axis=1)
     return replace(cohort, measures=measures, problems=tuple(problems))
+
+
+def checked_for_codes(
+    cohort: Cohort, external: Cohort | None, config: ConfigDict
+) -> tuple[Cohort, Cohort | None]:
+    """The cohort with its unusable scans noted, and the external people new to the encoders."""
+    if not config.get("codes"):
+        return cohort, external
+    encoded = with_codes(encoder_for(config, Path()), cohort)
+    if encoded.measures.shape == cohort.measures.shape:
+        reasons = [problem for problem in encoded.problems if problem not in cohort.problems]
+        raise InputError(f"No scan could be turned into codes. {next(iter(reasons), '')}".strip())
+    if external is not None:
+        taught = person_keys(read_table(Path(config.codes) / "splits.csv")["subject"])
+        seen = person_keys(external.rows["subject"]).isin(taught).to_numpy()
+        external = external.exclude(seen, "In the imaging study")
+    return replace(cohort, problems=encoded.problems), external

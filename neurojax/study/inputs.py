@@ -94,7 +94,7 @@ def scan_recipe(cohort: Cohort, config: ConfigDict) -> Model | None:
         channels.insert(1, "grey")
     recipe = {"channels": listed(config.data.channels) or channels, "register": not aligned}
     recipe |= {"optional": True} if optional else {}
-    return recipe if aligned else recipe | {"pipeline": PIPELINE_VERSION}
+    return recipe if aligned else recipe | {"pipeline": PIPELINE_VERSION, "t1": "image" in have}
 
 
 def _are_slices(files: pd.Series) -> bool:

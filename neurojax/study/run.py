@@ -20,7 +20,7 @@ from neurojax.io.tables import write_table
 from neurojax.records import Model
 from neurojax.study import narrative
 from neurojax.study.checks import check_config, check_inputs
-from neurojax.study.codes import encoders_fingerprint, shared_folds
+from neurojax.study.codes import checked_for_codes, encoders_fingerprint, shared_folds
 from neurojax.study.conclusion import conclude
 from neurojax.study.folds import SCRATCH, fit_folds
 from neurojax.study.inputs import (
@@ -85,6 +85,7 @@ def _conduct(
     recipe = scan_recipe(cohort, config)
     cohort = with_images(cohort, recipe, qc=workdir / "qc.html")
     cohort = link_duplicates(_method_prepared(cohort, config))
+    cohort, external = checked_for_codes(cohort, external, config)
     if external is not None:
         external = with_images(external, recipe, like=cohort, qc=workdir / "external_qc.html")
         external = _method_prepared(external, config)

@@ -28,6 +28,7 @@ NEW_SITE = "Its site was not among the training sites."
 UNHARMONISED = "Its site is blank, new or was too small, so it was not harmonised."
 NO_MEASURES = "Most of its measures are blank."
 SHUFFLED = "The model was trained on shuffled labels, as a control."
+OTHER_ROUTE = "Its PET was not registered as the study's were: one had a T1 and the other did not."
 SCANS_AT_ONCE = 32
 
 
@@ -163,6 +164,10 @@ class SavedModel:
         warnings = {UNHARMONISED: unharmonised_rows(model["harmonise"], cohort)}
         if model["inputs"]["config"]["evidence"]["shuffle_labels"]:
             warnings[SHUFFLED] = np.ones(len(cohort), bool)
+        scans = model["inputs"]["scans"]
+        if scans and scans["register"] and "pet" in scans["channels"] and "pet" in cohort.rows:
+            files = cohort.rows.reindex(columns=["image", "pet"], fill_value="") != ""
+            warnings[OTHER_ROUTE] = (files["pet"] & (files["image"] != scans["t1"])).to_numpy()
         if model["inputs"]["sites"]:
             warnings[NEW_SITE] = (~site.isin(["", *model["inputs"]["sites"]])).to_numpy()
         if cohort.measures.size and "modalities" not in model["inputs"]["table"]:
@@ -176,7 +181,15 @@ class SavedModel:
     def forecast(self, cohort: Cohort, horizon: float | None) -> pd.DataFrame:
         """One row a person, `horizon` years after their last visit, from a `ready` cohort."""
         asked, people = self.task.ask(cohort, horizon)
-        return beside(people, answer(self.model, asked, people[["horizon"]])[0])
+        table = beside(people, answer(self.model, asked, people[["horizon"]])[0])
+        # Each person is judged by the latest value that they have of each measure.
+        subject = cohort.rows["subject"]
+        latest = replace(cohort, measures=cohort.measures.groupby(subject).ffill())
+        latest = latest.take(~subject.duplicated(keep="last").to_numpy())
+        qc = table["qc"].replace("ok", "") if "qc" in table else pd.Series("", table.index)
+        for text, flagged in self._warnings(latest).items():
+            qc = qc.mask(table["subject"].isin(latest.rows["subject"][flagged]), qc + f" {text}")
+        return table.drop(columns="qc", errors="ignore").assign(qc=qc.str.strip().replace("", "ok"))
 
     def answer(self, asked: Cohort) -> pd.DataFrame:
         return answer(self.model, asked)[0]

@@ -53,8 +53,12 @@ def deliver(
     shares = [name for name in predictions if name.startswith("p_") and name[2:] in cohort.classes]
     if len(shares) == 3 and set(tadpole.SCORES) <= set(scores_in(predictions)):
         submission = _submission(answer, line, shares)
-        if submission is not None:
-            write_table(folder / "TADPOLE_Submission_neurojax.csv", submission)
+        file = folder / "TADPOLE_Submission_neurojax.csv"
+        if submission is None:
+            file.unlink(missing_ok=True)
+            print("No TADPOLE submission is written: someone's last visit has no date.")
+        else:
+            write_table(file, submission)
 
     charts = []
     for number, (_, person) in enumerate(predictions.head(MOST_CHARTS).iterrows(), 1):
