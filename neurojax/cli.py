@@ -23,13 +23,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         words, changes = _take_changes(words)
         arguments = vars(_parser().parse_args(words))
         command = arguments.pop("command")
-        tune_process(large_steps=bool(command))  # a study decides for itself
         if "config" in arguments:
             from neurojax.study.configs import load_config
 
             arguments["config"] = load_config(arguments["config"], changes)
         elif changes or not command:
             raise InputError("Name a recipe with --config, such as --config=cdaa. See --help.")
+        config = arguments.get("config")
+        tune_process(large_steps=config is None or config.data.channels != "none")
         if command:
             return getattr(import_module(f"neurojax.commands.{command}"), command)(**arguments)
         from neurojax.study.run import run_study

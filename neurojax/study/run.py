@@ -37,8 +37,8 @@ from neurojax.training.process import tune_process
 
 def run_study(config: ConfigDict, workdir: str | Path | None = None) -> Path:
     """Run or resume the study that a config describes, and return its workdir."""
+    tune_process(large_steps=config.data.channels != "none")
     task = check_config(config)
-    tune_process(large_steps=not hasattr(task, "ask"))
     cohort, external = read_cohorts(config, task)
     read = {"cohort": cohort} | ({} if external is None else {"external cohort": external})
     prints = {name: fingerprint(each) for name, each in read.items()}

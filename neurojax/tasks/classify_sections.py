@@ -41,6 +41,10 @@ def verdict(results: Results, targets: Targets) -> str:
                 results.metrics, "auc", title, results.comparisons["auc"]
             ),
         ]
+        if own.get("patient_auc", {}).get("value") is not None:
+            said.append(
+                f"For all patients against {control}, the AUC is {cell(own['patient_auc'])}."
+            )
         absent = [name for name in results.classes if not (cases["label"] == name).any()]
         said += [f"Nobody scored is {listed(absent)}." * bool(absent), _earliest(results)]
     found, cleared = (
