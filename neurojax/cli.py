@@ -85,6 +85,10 @@ def _parser() -> argparse.ArgumentParser:
     add = command("check", "read a cohort and list every problem, training nothing")
     add("--config", required=True, help=CONFIG_HELP)
 
+    add = command("prepare", "register a study's scans and build its shards ahead of time")
+    add("--config", required=True, help=CONFIG_HELP)
+    add("--beam", nargs="?", const="", metavar="OPTIONS", help="run on Apache Beam: --beam='...'")
+
     add = command("predict", "apply a saved model to new scans or a table")
     add("model", type=Path, metavar="WORKDIR", help="a study's workdir, or a model folder")
     add("inputs", nargs="+", metavar="INPUT", help="scans, or a table")

@@ -1,28 +1,26 @@
 """From the aligned scans that a cohort names to its `Images`."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from filelock import FileLock
-from rich.console import Console
-from rich.progress import track
 
 from neurojax.cohort.cohort import Cohort, Images
 from neurojax.errors import InputError, Problem
 from neurojax.imaging.channels import normalised
 from neurojax.imaging.grid import Grid, coarsened, onto
-from neurojax.io.files import atomic, cache_folder, digest, file_digest, read_json, write_json
+from neurojax.io.digests import remembered_digest
+from neurojax.io.files import cache_folder, digest
+from neurojax.io.parallel import Spread, on_all_cores
 from neurojax.io.scans import Scan, probe_scan, read_scan, scan_files, to_ras
 
-SHARDS_VERSION = 1  # raise it when a record's content changes
-MAX_VOXELS = 2**21  # larger scans are stored coarser
+SHARDS_VERSION = 2  # raise it when a record's content changes
+MAX_VOXELS = 2**21  # larger scans are stored coarser, unless a model asks for more
 CHANNELS = ("image", "grey", "pet")
 
 
@@ -46,7 +44,7 @@ def channel_files(cohort: Cohort, channels: Sequence[str]) -> list[tuple[str, ..
 def scan_digest(path: str) -> str:
     """A hash of a scan's content, whatever its name."""
     files = scan_files(path) if path and Path(path).exists() else []
-    return digest([file_digest(file) for file in files if file.exists()])
+    return digest([remembered_digest(file) for file in files if file.exists()])
 
 
 def load_volume(files: Sequence[str], channels: Sequence[str], grid: Grid) -> Loaded:
@@ -77,32 +75,55 @@ def _load_channel(file: str, channel: str, grid: Grid) -> tuple[np.ndarray, tupl
     return volume, scan.notes
 
 
-def with_shards(cohort: Cohort, channels: Sequence[str], grid: Grid | None = None) -> Cohort:
+def with_shards(
+    cohort: Cohort,
+    channels: Sequence[str],
+    grid: Grid | None = None,
+    max_voxels: int = MAX_VOXELS,
+    spread: Spread = on_all_cores,
+) -> Cohort:
     """The cohort with its scans in shards, built once for any content. Bad scans are left out."""
-    from neurojax.cohort.shards import open_shards, write_shards
+    from neurojax.cohort.shards import Source, built_shards
 
     files = channel_files(cohort, channels)
-    grid = grid or _commonest_grid([row[0] for row in files])
+    grid = grid or coarsened(_commonest_grid([row[0] for row in files]), max_voxels)
     shape = (*grid.shape, len(channels))
-    contents = [[scan_digest(file) for file in row] for row in files]
+    contents = spread(_digests, files, "Hashing scans")
     key = digest(SHARDS_VERSION, contents, channels, grid.shape, grid.affine.tolist())
-    folder = cache_folder() / "scans" / key[:20]
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            with atomic(folder) as scratch:
-                outcomes: list[tuple[bool, list[tuple[int, str]]]] = []
-                write_shards(scratch, shape, _good_volumes(files, channels, grid, outcomes))
-                write_json(scratch / "outcomes.json", outcomes)
-    read = open_shards(folder, shape)
+    rows = list(zip(files, contents, strict=True))
+    source = Source(shape, rows, partial(_load_hashed, channels=channels, grid=grid))
+    read, outcomes = built_shards(cache_folder() / "scans" / key[:20], source, spread)
+    if not any(fine for fine, _ in outcomes):
+        place, fault = outcomes[0][1][0]
+        raise InputError(f"No scan could be used. {files[0][place]}: {fault}")
     images = Images(shape, grid.affine, tuple(channels), lambda rows: read(rows["record"].values))
-    return _attach(cohort, images, files, read_json(folder / "outcomes.json"))
+    return _attach(cohort, images, files, outcomes)
+
+
+def _digests(files: Sequence[str]) -> list[str]:
+    return [scan_digest(file) for file in files]
+
+
+def _load_hashed(
+    row: tuple[Sequence[str], list[str]], channels: Sequence[str], grid: Grid
+) -> Loaded:
+    """A fault is kept under the content's hash, so it must not be a passing one."""
+    files, contents = row
+    loaded = load_volume(files, channels, grid)
+    if loaded.volume is None and _digests(files) != contents:
+        raise InputError(
+            f"{files[loaded.notes[0][0]]}: It changed or went out of reach while the scans were "
+            "being read. Run the same command again."
+        )
+    return loaded
 
 
 def with_scans(cohort: Cohort, channels: Sequence[str], grid: Grid) -> Cohort:
     """As `with_shards`, but in memory and leaving nothing behind: for a few new scans."""
     files = channel_files(cohort, channels)
-    loaded = list(_load_all(files, channels, grid))
+    loaded = on_all_cores(
+        partial(load_volume, channels=channels, grid=grid), files, "Reading scans"
+    )
     volumes = [one.volume for one in loaded if one.volume is not None]
     images = Images(
         (*grid.shape, len(channels)),
@@ -132,29 +153,6 @@ def _attach(cohort: Cohort, images: Images, files: list[tuple[str, ...]], outcom
     return cohort.exclude(~good, "Scan unreadable, blank or out of place")
 
 
-def _load_all(
-    files: list[tuple[str, ...]], channels: Sequence[str], grid: Grid
-) -> Iterator[Loaded]:
-    """A few at a time, on threads: decompression and resampling release the interpreter."""
-    rows = iter(files)
-    with ThreadPoolExecutor(4) as pool:
-        while chunk := list(islice(rows, 16)):
-            yield from pool.map(lambda row: load_volume(row, channels, grid), chunk)
-
-
-def _good_volumes(
-    files: list[tuple[str, ...]], channels: Sequence[str], grid: Grid, outcomes: list
-) -> Iterator[np.ndarray]:
-    loading = _load_all(files, channels, grid)
-    console = Console(stderr=True)
-    for one in track(loading, "Reading scans", len(files), console=console, transient=True):
-        outcomes.append((one.volume is not None, one.notes))
-        if one.volume is not None:
-            yield one.volume
-    if not any(fine for fine, _ in outcomes):
-        raise InputError(f"No scan could be used. {files[0][0]}: {outcomes[0][1][0][1]}")
-
-
 def _commonest_grid(files: Sequence[str]) -> Grid:
     """The RAS grid that most scans are on, from their headers."""
     grids: Counter[tuple[tuple[int, ...], tuple[float, ...]]] = Counter()
@@ -166,4 +164,4 @@ def _commonest_grid(files: Sequence[str]) -> Grid:
     if not grids:
         raise InputError("No scan could be read. The `check` command gives the reason for each.")
     shape, affine = max(sorted(grids), key=grids.__getitem__)
-    return coarsened(Grid(shape, np.reshape(affine, (4, 4))), MAX_VOXELS)
+    return Grid(shape, np.reshape(affine, (4, 4)))

@@ -7,7 +7,8 @@ import numpy as np
 from neurojax.cohort.cohort import Cohort
 from neurojax.errors import Problem
 from neurojax.imaging.quality import OK
-from neurojax.imaging.store import Registered, register_pairs
+from neurojax.imaging.store import Pair, Registered, register_pairs
+from neurojax.io.parallel import Spread, on_all_cores
 
 WITHOUT_T1 = (
     "With no T1 scan, this one is fitted to the template by a linear map alone, "
@@ -15,13 +16,13 @@ WITHOUT_T1 = (
 )
 
 
-def register_cohort(cohort: Cohort) -> Cohort:
+def register_cohort(cohort: Cohort, spread: Spread = on_all_cores) -> Cohort:
     """The cohort with `qc` and paths in `aligned_image`, `aligned_grey` and `aligned_pet`.
 
     Only the columns for the kinds of scan that it has are added, and a row without such a scan
     gets "". A row with a flagged scan is left out.
     """
-    pairs = _results(cohort)
+    pairs = _results(cohort, spread)
     columns = {
         f"aligned_{volume}": [_path(pair[place], volume) for pair in pairs]
         for volume, source, place in (
@@ -52,9 +53,9 @@ def scan_results(cohort: Cohort) -> list[Registered]:
     return list({one.scan: one for pair in _results(cohort) for one in pair if one}.values())
 
 
-def _results(cohort: Cohort) -> list[tuple[Registered | None, Registered | None]]:
+def _results(cohort: Cohort, spread: Spread = on_all_cores) -> list[Pair]:
     paths = cohort.rows.reindex(columns=["image", "pet"], fill_value="").fillna("")
-    return register_pairs(list(paths.itertuples(index=False, name=None)))
+    return register_pairs(list(paths.itertuples(index=False, name=None)), spread)
 
 
 def _path(result: Registered | None, volume: str) -> str:

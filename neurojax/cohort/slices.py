@@ -84,8 +84,10 @@ def measured(
     assert slices.images is not None
     views, grid = slices.images.views, Grid((width,), np.eye(4))
     if (name,) not in views:
-        views[name,] = view(slices.images, grid, (name,), lambda x: np.array(measure(x[..., 0, 0])))
-    return as_float32(views[name,].read(slices.rows))
+        views[name,] = view(
+            slices.images, grid, (name,), lambda x: np.reshape(measure(x[..., 0, 0]), (-1, 1))
+        )
+    return as_float32(views[name,].read(slices.rows)[..., 0])
 
 
 def _cut(images: Images, axis: int, places: np.ndarray) -> Images:

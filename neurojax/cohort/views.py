@@ -1,6 +1,5 @@
 """Other views of a cohort's scans. Each is a function of one scan alone, so folds can share it."""
 
-from collections import ChainMap
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,8 +11,8 @@ from neurojax.cohort.cohort import CHUNK_BYTES, Cohort, Images
 from neurojax.imaging.channels import TISSUE_LEVELS, tissue_maps, unmirrored
 from neurojax.imaging.grid import Grid, coarsened, resized, with_shape
 from neurojax.imaging.nudge import nudged
+from neurojax.io.scratch import Scratch
 
-REMEMBERED_BYTES = 2**28  # a view; what does not fit is computed each time that it is read
 TISSUE_MM = 4.0
 TISSUE_VOXELS = 2**15
 TEMPLATE_VOXELS = 2**12
@@ -31,22 +30,25 @@ def view(
     change: Callable[[np.ndarray], np.ndarray],
 ) -> Images:
     """The scans after `change`, as float16 and remembered by record."""
-    remembered: dict[int, np.ndarray] = {}
-    room = REMEMBERED_BYTES // (2 * int(np.prod(grid.shape)) * len(channels))
+    shape, remembered = (*grid.shape, len(channels)), Scratch()
 
     def changed(scan: np.ndarray) -> np.ndarray:
-        return np.asarray(change(scan), np.float16)
+        return np.ascontiguousarray(change(scan), np.float16)
 
     def read(rows: pd.DataFrame) -> np.ndarray:
-        missing = rows[[record not in remembered for record in rows["record"]]]
-        missing = missing.drop_duplicates("record")
-        with ThreadPoolExecutor(4) as pool:
-            done = [one for chunk in images.chunks(missing) for one in pool.map(changed, chunk)]
-        fresh = dict(zip(missing["record"], done, strict=True))
-        remembered.update(list(fresh.items())[: max(0, room - len(remembered))])
-        return np.stack([ChainMap(fresh, remembered)[record] for record in rows["record"]])
+        records, out = rows["record"].to_numpy(), np.empty((len(rows), *shape), np.float16)
+        found = np.fromiter(map(remembered.fill, records.tolist(), out), bool, len(rows))
+        if not found.all():
+            missing = rows[~found].drop_duplicates("record")
+            places = pd.Series(records).groupby(records).indices
+            with ThreadPoolExecutor(4) as pool:
+                done = (one for chunk in images.chunks(missing) for one in pool.map(changed, chunk))
+                for record, one in zip(missing["record"].tolist(), done, strict=True):
+                    out[places[record]] = one
+                    remembered.keep(record, one)
+        return out
 
-    return Images((*grid.shape, len(channels)), grid.affine, channels, read)
+    return Images(shape, grid.affine, channels, read)
 
 
 def resized_view(images: Images, shape: tuple[int, ...]) -> Images:

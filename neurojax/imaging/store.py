@@ -12,8 +12,9 @@ from neurojax.errors import InputError
 from neurojax.imaging import PIPELINE_VERSION, pipeline
 from neurojax.imaging.pipeline import Outcome, Transforms
 from neurojax.imaging.quality import OK
-from neurojax.io.files import atomic, cache_folder, digest, file_digest, read_json, write_json
-from neurojax.io.parallel import on_all_cores
+from neurojax.io.digests import remembered_digest
+from neurojax.io.files import atomic, cache_folder, digest, read_json, write_json
+from neurojax.io.parallel import Spread, on_all_cores
 from neurojax.io.scans import Scan, read_scan, scan_files, write_scan
 
 
@@ -49,6 +50,9 @@ class Registered:
         return self.folder / name
 
 
+Pair = tuple[Registered | None, Registered | None]  # a T1 and a PET
+
+
 def registered(path: str | Path) -> Registered:
     """A raw T1 scan's result, from the cache if it is there. A bad scan is flagged, not raised."""
     return _cached(Path(path), "t1", pipeline.process_t1)
@@ -69,7 +73,7 @@ def registered_pet(path: str | Path, t1: Registered | None = None) -> Registered
 
 def _cached(path: Path, kind: str, process: Callable[[Scan], Outcome]) -> Registered:
     try:
-        content = [file_digest(file) for file in scan_files(path)]
+        content = [remembered_digest(file) for file in scan_files(path)]
     except OSError as error:
         return Registered(path, f"It cannot be read ({error.strerror}). Check the path.")
     folder = cache_folder() / "registered" / digest(PIPELINE_VERSION, kind, content)[:32]
@@ -103,13 +107,11 @@ def _save(folder: Path, outcome: Outcome, notes: tuple[str, ...]) -> None:
                 write_scan(scratch / f"{name}.nii.gz", volume, pipeline.GRID_AFFINE)
 
 
-def register_pairs(
-    pairs: Sequence[tuple[str, str]],
-) -> list[tuple[Registered | None, Registered | None]]:
+def register_pairs(pairs: Sequence[tuple[str, str]], spread: Spread = on_all_cores) -> list[Pair]:
     """Results for (T1, PET) paths, either of which may be ""."""
+    return spread(_both, pairs, "Registering scans")
 
-    def both(pair: tuple[str, str]) -> tuple[Registered | None, Registered | None]:
-        t1 = registered(pair[0]) if pair[0] else None
-        return t1, registered_pet(pair[1], t1) if pair[1] else None
 
-    return on_all_cores(both, pairs, "Registering scans")
+def _both(pair: tuple[str, str]) -> Pair:
+    t1 = registered(pair[0]) if pair[0] else None
+    return t1, registered_pet(pair[1], t1) if pair[1] else None

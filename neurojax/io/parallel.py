@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 MOST_WORKERS = 16  # each may hold a few copies of a scan
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
+Spread = Callable[[Callable, Sequence, str], list]  # `on_all_cores`, or `beam.on_beam(...)`
 
 
 def on_all_cores(work: Callable[[Item], Answer], items: Sequence[Item], title: str) -> list[Answer]:

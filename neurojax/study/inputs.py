@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 
@@ -13,7 +14,7 @@ from neurojax import __version__
 from neurojax.cohort.class_folders import with_known_ids
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.columns import FILES, FILES_OR_TEXT
-from neurojax.cohort.images import scan_digest, with_shards
+from neurojax.cohort.images import MAX_VOXELS, scan_digest, with_shards
 from neurojax.cohort.modalities import naming, scan_grids, with_scan_block
 from neurojax.cohort.read import read_cohort
 from neurojax.cohort.views import grid_of
@@ -21,6 +22,7 @@ from neurojax.errors import InputError, raise_errors
 from neurojax.imaging import PIPELINE_VERSION
 from neurojax.imaging.grid import Grid
 from neurojax.io.files import cache_folder, digest
+from neurojax.io.parallel import Spread, on_all_cores
 from neurojax.io.scans import probe_scan
 from neurojax.records import Model
 from neurojax.study.options import external_options, reading_options
@@ -93,6 +95,7 @@ def scan_recipe(cohort: Cohort, config: ConfigDict) -> Model | None:
     if not aligned and "image" in have:
         channels.insert(1, "grey")
     recipe = {"channels": listed(config.data.channels) or channels, "register": not aligned}
+    recipe["max_voxels"] = max(MAX_VOXELS, config.get("model", {}).get("max_voxels", 0))
     recipe |= {"optional": True} if optional else {}
     return recipe if aligned else recipe | {"pipeline": PIPELINE_VERSION, "t1": "image" in have}
 
@@ -104,7 +107,9 @@ def _are_slices(files: pd.Series) -> bool:
     return False
 
 
-def registered(cohort: Cohort, recipe: Model, qc: Path | None = None) -> Cohort:
+def registered(
+    cohort: Cohort, recipe: Model, qc: Path | None = None, spread: Spread = on_all_cores
+) -> Cohort:
     """A study names `qc`, the path of its QC page, and is refused if no scan passes."""
     if not recipe["register"]:
         return cohort
@@ -118,7 +123,7 @@ def registered(cohort: Cohort, recipe: Model, qc: Path | None = None) -> Cohort:
         )
     unused = ["pet"] if "pet" in cohort.rows and "pet" not in recipe["channels"] else []
     raw = replace(cohort, rows=cohort.rows.drop(columns=unused))
-    cohort = register_cohort(raw)
+    cohort = register_cohort(raw, spread)
     if qc is not None:
         write_qc(qc, results := scan_results(raw))
         print(f"Quality control: {qc}", flush=True)
@@ -129,20 +134,30 @@ def registered(cohort: Cohort, recipe: Model, qc: Path | None = None) -> Cohort:
 
 
 def with_images(
-    cohort: Cohort, recipe: Model | None, like: Cohort | None = None, qc: Path | None = None
+    cohort: Cohort,
+    recipe: Model | None,
+    like: Cohort | None = None,
+    qc: Path | None = None,
+    spread: Spread = on_all_cores,
 ) -> Cohort:
     """The cohort with its scans in shards, on the grid of `like` if that is given."""
     if recipe is None:
         return cohort
+    store = partial(with_shards, max_voxels=recipe["max_voxels"], spread=spread)
     if recipe.get("optional"):
         grids = {} if like is None else scan_grids(like)
-        return with_optional_scans(cohort, recipe, grids, with_shards, qc)
+        return with_optional_scans(cohort, recipe, grids, store, qc, spread)
     grid = grid_of(like.images) if like is not None and like.images else None
-    return with_shards(registered(cohort, recipe, qc), recipe["channels"], grid)
+    return store(registered(cohort, recipe, qc, spread), recipe["channels"], grid)
 
 
 def with_optional_scans(
-    cohort: Cohort, recipe: Model, grids: Mapping, store: Callable, qc: Path | None = None
+    cohort: Cohort,
+    recipe: Model,
+    grids: Mapping,
+    store: Callable,
+    qc: Path | None = None,
+    spread: Spread = on_all_cores,
 ) -> Cohort:
     """T1 and PET as two blocks, each held by `store`. A row without a good scan stays."""
     for kind in ("image", "pet"):
@@ -150,6 +165,6 @@ def with_optional_scans(
         grid = Grid(tuple(grids[kind][0]), grids[kind][1]) if kind in grids else None
         page = qc.with_stem(f"{qc.stem}_pet") if qc and kind == "pet" else qc
         if channels and len(own := naming(cohort, kind)):
-            own = registered(own, recipe | {"channels": channels}, page)
+            own = registered(own, recipe | {"channels": channels}, page, spread)
             cohort = with_scan_block(cohort, kind, store(own, channels, grid))
     return cohort

@@ -1,11 +1,21 @@
+import os
+from hashlib import sha256
+from types import SimpleNamespace
+
 import nibabel as nib
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
+from tensorflow_datasets.core import shuffle
 
-from neurojax.cohort import views
+from neurojax.cohort import shards, views
+from neurojax.cohort.cohort import Images
 from neurojax.cohort.images import with_scans, with_shards
 from neurojax.cohort.read import read_cohort
+from neurojax.errors import InputError
+from neurojax.io import digests, scratch
+from neurojax.io.parallel import on_all_cores
 
 
 @pytest.fixture(autouse=True)
@@ -67,8 +77,93 @@ def test_slices_of_any_size_share_a_grid_and_a_volume_among_them_is_named(tmp_pa
     assert "another kind" in slices.problems[-1].message
 
 
-def test_a_view_with_no_room_to_remember_gives_the_same_maps(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "memory, free, computed", [(2**20, 0, 4), (0, 2**30, 4), (700, 1300, 6), (0, 0, 8)]
+)
+def test_a_view_is_computed_once_if_memory_or_disk_has_room(monkeypatch, memory, free, computed):
+    monkeypatch.setattr(scratch, "MEMORY_BYTES", memory)
+    monkeypatch.setattr(scratch.shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+    scans, seen = np.float16([scan(seed).get_fdata()[..., None] for seed in range(4)]), []
+    images = Images(scans.shape[1:], np.eye(4), ("image",), lambda rows: scans[rows["record"]])
+    doubled = views.view(
+        images, views.grid_of(images), ("image",), lambda x: seen.append(1) or 2 * x
+    )
+    for records in ([2, 0, 2], [3, 1], [1, 0, 3, 2, 1]):
+        read = doubled.read(pd.DataFrame({"record": records}))
+        np.testing.assert_array_equal(read, 2 * scans[records])
+    assert len(seen) == computed
+
+
+def test_many_shards_keep_their_order_though_some_are_short_or_empty(tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "FEWEST_ROWS", 2)
+    monkeypatch.setattr(shuffle, "MAX_MEM_BUFFER_SIZE", 0)  # as if past 1 GB, for TFDS's writer
+    good = [row for row in range(31) if row not in (0, 1, 5, 22)]
+    source = shards.Source(
+        (1,), range(31), lambda row: (np.float16([row]) if row in good else None, row)
+    )
+    read, outcomes = shards.built_shards(tmp_path / "shards", source, on_all_cores)
+    assert outcomes == [[row in good, row] for row in range(31)]
+    assert read(np.arange(len(good))[::-1]).ravel().tolist() == good[::-1]
+
+
+def test_a_stopped_build_goes_on_from_its_finished_shards(tmp_path):
+    loaded = []
+
+    def load(row):
+        loaded.append(row)
+        if row == 20 and loaded.count(20) == 1:
+            raise KeyboardInterrupt
+        return np.float16([row]), None
+
+    source = shards.Source((1,), range(24), load)
+    with pytest.raises(KeyboardInterrupt):
+        shards.built_shards(tmp_path / "shards", source, on_all_cores)
+    read, _ = shards.built_shards(tmp_path / "shards", source, on_all_cores)
+    assert read(np.arange(24)).ravel().tolist() == list(range(24))
+    assert (loaded.count(0), loaded.count(16)) == (1, 2)
+
+
+def test_damaged_shards_are_named_and_never_read_as_scans(tmp_path):
     read = saved(tmp_path, [scan(seed) for seed in range(4)])
-    kept = next(views.flat_inputs(with_shards(read, ["image"])))
-    monkeypatch.setattr(views, "REMEMBERED_BYTES", 0)
-    np.testing.assert_array_equal(next(views.flat_inputs(with_shards(read, ["image"]))), kept)
+    with_shards(read, ["image"])
+    [shard] = tmp_path.glob("cache/scans/**/*.array_record-*")
+    content = bytearray(shard.read_bytes())
+    content[1000] ^= 1
+    shard.write_bytes(content)
+    sharded = with_shards(read, ["image"])
+    with pytest.raises(InputError, match="Delete that folder"):
+        sharded.images.read(sharded.rows)
+
+
+def test_a_scan_that_is_out_of_reach_for_a_moment_is_not_left_out_for_good(tmp_path):
+    read = saved(tmp_path, [scan(seed) for seed in range(3)])
+
+    def hiding(work, items, title):
+        if title == "Reading scans":
+            (tmp_path / "1.nii").rename(tmp_path / "away")
+        return on_all_cores(work, items, title)
+
+    with pytest.raises(InputError, match="1.nii: It changed or went out of reach"):
+        with_shards(read, ["image"], spread=hiding)
+    (tmp_path / "away").rename(tmp_path / "1.nii")
+    assert len(with_shards(read, ["image"])) == 3
+
+
+def test_a_remembered_hash_notices_a_change_that_keeps_size_and_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(digests, "SETTLED_SECONDS", 0)
+    (file := tmp_path / "scan.nii").write_bytes(content := b"a" * 2**18)
+    before = file.stat()
+    assert digests.remembered_digest(file) == sha256(content).hexdigest()
+    with monkeypatch.context() as patch:
+        patch.delattr(digests, "file_digest")
+        assert digests.remembered_digest(file) == sha256(content).hexdigest()
+    while file.stat().st_ctime_ns == before.st_ctime_ns:  # until the file system's clock ticks
+        file.write_bytes(content := b"b" * 2**18)
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert digests.remembered_digest(file) == sha256(content).hexdigest()
+
+
+def test_scans_are_stored_as_finely_as_is_asked(tmp_path):
+    read = saved(tmp_path, [scan(0, (8, 8, 8))])
+    assert with_shards(read, ["image"], max_voxels=512).images.shape == (8, 8, 8, 1)
+    assert with_shards(read, ["image"], max_voxels=64).images.shape == (4, 4, 4, 1)
