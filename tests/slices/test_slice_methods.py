@@ -19,7 +19,7 @@ from neurojax.records import Run
 from neurojax.study.configs import load_config
 from neurojax.study.fitting import cross_fit
 
-PEER = Path(__file__).parents[2] / "benchmarks/slices_skimage.py"
+PEER = Path(__file__).parents[2] / "benchmarks/peers/skimage_slices.py"
 LESION = np.s_[56:72, 56:72]
 
 

@@ -1,7 +1,4 @@
-"""A training step of ShuffleNet V2 0.5x in PyTorch, on 32 slices of 128 x 128. See slices.py."""
-
-import statistics
-import time
+"""Training ShuffleNet V2 0.5x in PyTorch, with no augmentation, clipping or averaging."""
 
 import torch
 from torch import nn
@@ -36,15 +33,18 @@ def network():
     return nn.Sequential(*layers, *head)
 
 
-for layout in (torch.contiguous_format, torch.channels_last):
-    net, seconds = network().to(memory_format=layout), []
+def train(batch, steps, bfloat16):
+    """Channels-last, which is the faster layout at either precision."""
+    net = network().to(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(net.parameters(), fused=True)
-    x, labels = torch.rand(32, 1, 128, 128).to(memory_format=layout), torch.arange(32) % 4
-    for _ in range(41):
-        start = time.perf_counter()
-        optimiser.zero_grad()
-        nn.functional.cross_entropy(net(x), labels).backward()
-        optimiser.step()
-        seconds.append(time.perf_counter() - start)
-    count, median = sum(p.numel() for p in net.parameters()), 1e3 * statistics.median(seconds)
-    print(f"PyTorch, {layout}: {median:.0f} ms, first {seconds[0]:.1f} s, {count} weights")
+    x = torch.rand(batch, 1, 128, 128).to(memory_format=torch.channels_last)
+
+    def work():
+        for _ in range(steps):
+            optimiser.zero_grad()
+            with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+                loss = nn.functional.cross_entropy(net(x), torch.arange(batch) % 4)
+            loss.backward()
+            optimiser.step()
+
+    return work

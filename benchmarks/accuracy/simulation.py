@@ -1,6 +1,6 @@
 """How long the simulated cohort takes to write, and how hard it is for linear models.
 
-python benchmarks/simulation.py [--disease=parkinson] [--seeds 10 20 30]
+python benchmarks/accuracy/simulation.py [--disease=parkinson] [--seeds 10 20 30]
 """
 
 import argparse

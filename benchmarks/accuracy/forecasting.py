@@ -1,6 +1,6 @@
 """The forecasting tables of docs/forecasting.md: baselines and ablations on PAQUID, three seeds.
 
-    python benchmarks/forecast_accuracy.py TABLE [--out=runs/forecast_accuracy]
+    python benchmarks/accuracy/forecasting.py TABLE [--out=runs/forecast_accuracy]
 
 Each study is an ordinary run of the command line, and finished ones are not run again.
 """

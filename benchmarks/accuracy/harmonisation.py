@@ -1,84 +1,16 @@
-"""ComBat's speed beside neuroCombat's, and what harmonising does to held-out people.
+"""What harmonising does to held-out people.
 
-python -m venv benchmarks/.peers/neurocombat
-benchmarks/.peers/neurocombat/bin/pip install neuroCombat numpy pandas
-python benchmarks/combat.py speed
-python benchmarks/combat.py sites FCON1000.csv
-python benchmarks/combat.py histogram OASIS1_SLAB/cohort.csv
+python benchmarks/accuracy/harmonisation.py sites FCON1000.csv
+python benchmarks/accuracy/harmonisation.py histogram OASIS1_SLAB/cohort.csv
 """
 
-import contextlib
-import io
-import json
-import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-PEER = Path(__file__).parent / ".peers/neurocombat/bin/python"
-CASES = [(100, 200, "parametric"), (1000, 50_000, "parametric"), (200, 1000, "nonparametric")]
 SEEDS = (10, 20, 30)
-
-
-def simulate(rows, features):
-    rng, site = np.random.default_rng(10), np.arange(rows) % 10
-    covariates = pd.DataFrame({"site": site, "age": rng.integers(50, 90, rows).astype(float)})
-    covariates["sex"] = rng.integers(2, size=rows)
-    values = rng.normal(size=(rows, features))
-    values *= rng.lognormal(0, 0.2, (10, features))[site]
-    values += rng.normal(size=(10, features))[site] + 0.05 * covariates[["age"]].to_numpy()
-    return values, covariates
-
-
-def run(tool, rows, features, prior, out):
-    """Time three calls in this process, each tool given the layout that it asks for."""
-    values, covariates = simulate(int(rows), int(features))
-    if tool == "peer":
-        from neuroCombat import neuroCombat
-
-        values, parametric = np.ascontiguousarray(values.T), prior == "parametric"
-
-        def harmonise():
-            with contextlib.redirect_stdout(io.StringIO()):
-                result = neuroCombat(values, covariates, "site", "sex", "age", True, parametric)
-            return result["data"].T
-    else:
-        from neurojax.features.combat import apply_combat, fit_combat
-
-        site, kept = covariates["site"], covariates[["age", "sex"]].to_numpy()
-
-        def harmonise():
-            return apply_combat(fit_combat(values, site, kept, prior=prior), values, site, kept)
-
-    seconds = []
-    for _ in range(3):
-        start = time.perf_counter()
-        sample = harmonise()[:50].copy()
-        seconds.append(time.perf_counter() - start)
-    np.save(out, sample)
-    print(json.dumps(seconds))
-
-
-def speed():
-    for case in CASES:
-        seconds, results = {}, {}
-        for tool, python in {"ours": sys.executable, "peer": PEER}.items():
-            with tempfile.TemporaryDirectory() as folder:
-                out = Path(folder) / "result.npy"
-                command = [python, __file__, "run", tool, *map(str, case), out]
-                first, *later = json.loads(subprocess.check_output(command))
-                seconds[tool], results[tool] = np.array([first, min(later)]), np.load(out)
-        print(
-            case,
-            "cold and warm seconds:",
-            *(f"{tool} {each.round(4)}" for tool, each in seconds.items()),
-            f"ratio {(seconds['peer'] / seconds['ours']).round(1)}",
-            f"largest difference {np.abs(results['ours'] - results['peer']).max():.1e}",
-        )
 
 
 def sites(path):
@@ -143,4 +75,4 @@ def histogram(path):
 
 
 if __name__ == "__main__":
-    {"speed": speed, "run": run, "sites": sites, "histogram": histogram}[sys.argv[1]](*sys.argv[2:])
+    {"sites": sites, "histogram": histogram}[sys.argv[1]](*sys.argv[2:])

@@ -1,6 +1,6 @@
 """Does the pipeline hold on awkward heads, and flag what is no T1 head? All changes are simulated.
 
-python benchmarks/preprocess_stress.py DATA [SUBJECT ...]    DATA holds ixi_heads/cohort.csv
+python benchmarks/accuracy/preprocessing_stress.py DATA [SUBJECT ...]
 """
 
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pandas as pd
-from preprocess_accuracy import HIPPOCAMPUS, VENTRICLES, dice, overlaps
+from preprocessing import HIPPOCAMPUS, VENTRICLES, dice, overlaps
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 

@@ -34,3 +34,8 @@ def features(one):
         for inside in (levels[mask] for mask in MASKS)
     ]
     return np.concatenate([np.ravel(family) for family in [*families, np.transpose(regions)]])
+
+
+def measure():
+    slices = np.load("inputs/slices.npy")
+    return lambda: {"features": np.stack([features(one) for one in slices])}

@@ -1,6 +1,6 @@
 """Overlap of the pipeline's masks and labels with DLMUSE's automatic labels on 91 IXI heads.
 
-python benchmarks/preprocess_accuracy.py DATA    DATA holds ixi_heads/cohort.csv
+python benchmarks/accuracy/preprocessing.py DATA    DATA holds ixi_heads/cohort.csv
 """
 
 import sys

@@ -1,6 +1,6 @@
 """Write a simulated Parkinson's cohort in PPMI's layout: raw T1 and DaT SPECT, each in its pose.
 
-python benchmarks/preprocess_ppmi.py FOLDER [PEOPLE]
+python benchmarks/accuracy/ppmi_cohort.py FOLDER [PEOPLE]
 python launch.py --config=configs/cdaa.py --config.data.table=FOLDER/Participant_Status.csv \
     --config.data.images=FOLDER/PPMI
 """

@@ -1,16 +1,15 @@
-"""The neural process and its training step in PyTorch. `forecast.py` runs this."""
+"""The neural process and its training step in PyTorch."""
 
 import json
 import math
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 
-FOLDER, SETTINGS = Path(sys.argv[1]), json.loads(sys.argv[2])
+FOLDER = Path("inputs")
+SETTINGS = json.loads((FOLDER / "settings.json").read_text())
 W = {k: torch.tensor(v, requires_grad=True) for k, v in np.load(FOLDER / "weights.npz").items()}
 HEADS, STEPS, BINS, RANGE = SETTINGS["heads"], SETTINGS["flow_steps"], 4, 4.0
 STARTS, WIDTHS = torch.tensor([0.0, 1, 2, 3, 5, 8]), torch.tensor([1, 1, 1, 2, 3, math.inf])
@@ -149,34 +148,27 @@ def loss(batch, noise):
     return (kl - fit).mean() + SETTINGS["encoder_decay"] * encoder + SETTINGS["head_decay"] * head
 
 
-def train(examples, steps):
-    """Seconds for the steps, with clipping, fused AdamW and a moving average, as in neurojax."""
-    weights, size = list(W.values()), SETTINGS["batch"]
-    optimiser = torch.optim.AdamW(weights, 1e-3, (0.9, 0.98), 1e-9, 0.0, fused=True)
-    averaged, start = [w.detach().clone() for w in weights], time.perf_counter()
-    for _ in range(steps):
-        rows = torch.randint(len(examples["state"]), (size,))
-        optimiser.zero_grad()
-        batch = {name: array[rows] for name, array in examples.items()}
-        loss(batch, torch.randn(size, SETTINGS["latent"])).backward()
-        torch.nn.utils.clip_grad_norm_(weights, SETTINGS["clip"], foreach=True)
-        optimiser.step()
-        with torch.no_grad():
-            torch._foreach_lerp_(averaged, weights, 1 - SETTINGS["average"])
-    return time.perf_counter() - start
-
-
-def main():
+def train(batch, steps, threads):
+    """With clipping, fused AdamW and a moving average, as in neurojax, whose loss it must give."""
     torch.set_flush_denormal(True)  # as XLA does
+    torch.set_num_threads(threads or torch.get_num_threads())
     examples = {k: torch.tensor(v) for k, v in np.load(FOLDER / "examples.npz").items()}
-    noise = examples.pop("noise")
-    value = loss({name: array[: len(noise)] for name, array in examples.items()}, noise).item()
-    cold, *warm = (train(examples, SETTINGS["steps"]) for _ in range(3))
-    if torch.get_num_threads() > 1:  # small operations can be faster on one thread
-        torch.set_num_threads(1)
-        warm.append(train(examples, SETTINGS["steps"]))
-    print(json.dumps({"loss": value, "cold": cold, "warm": min(warm)}))
+    noise = torch.tensor(SETTINGS["noise"])
+    first = loss({name: array[: len(noise)] for name, array in examples.items()}, noise)
+    np.testing.assert_allclose(first.item(), SETTINGS["loss"], rtol=1e-3)
+    weights = list(W.values())
+    optimiser = torch.optim.AdamW(weights, 1e-3, (0.9, 0.98), 1e-9, 0.0, fused=True)
+    averaged = [w.detach().clone() for w in weights]
 
+    def work():
+        for _ in range(steps):
+            rows = torch.randint(len(examples["state"]), (batch,))
+            optimiser.zero_grad()
+            chosen = {name: array[rows] for name, array in examples.items()}
+            loss(chosen, torch.randn(batch, SETTINGS["latent"])).backward()
+            torch.nn.utils.clip_grad_norm_(weights, SETTINGS["clip"], foreach=True)
+            optimiser.step()
+            with torch.no_grad():
+                torch._foreach_lerp_(averaged, weights, 1 - SETTINGS["average"])
 
-if __name__ == "__main__":
-    main()
+    return work

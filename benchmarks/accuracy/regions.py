@@ -1,6 +1,6 @@
 """Measured hippocampal volume against planted atrophy, in simulated heads of one size.
 
-python benchmarks/regions.py [DETECTOR_WORKDIR]
+python benchmarks/accuracy/regions.py [DETECTOR_WORKDIR]
 """
 
 import sys

@@ -1,0 +1,1 @@
+"""What `everything.py` times (cases.py), on what (inputs.py), and how (harness.py)."""
