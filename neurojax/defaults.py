@@ -35,6 +35,7 @@ def base_config() -> ConfigDict:
     config.seed = 0
     config.method = ""
     config.baselines = "demographics,linear,trees"
+    config.search = ""
     config.data = {
         "table": "",
         "external": "",
@@ -74,6 +75,9 @@ def base_config() -> ConfigDict:
         "checkpoint_seconds": 60.0,
         "precision": "auto",
         "memory_mb": 512,
+        "accumulate": 1,
+        "rematerialise": False,
+        "profile": "",
     }
     return config
 

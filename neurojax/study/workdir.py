@@ -19,10 +19,10 @@ from neurojax.study.plugins import listed, short_name
 
 FORMAT_VERSION = 1
 PACKAGES = ("jax", "flax", "optax", "numpy", "pandas", "scikit-learn", "nibabel")
-# Paths count by what they hold, and the last two change no result.
+# Paths count by what they hold, and the `train` keys change no result beyond rounding.
 UNCOUNTED = (
     "data.table", "data.external", "data.join", "data.images", "split.file",
-    "train.checkpoint_seconds", "train.memory_mb",
+    "train.checkpoint_seconds", "train.memory_mb", "train.rematerialise", "train.profile",
 )  # fmt: skip
 
 
@@ -43,7 +43,7 @@ def describe_study(config: ConfigDict, fingerprints: dict[str, str]) -> dict[str
 
 
 def default_workdir(study: dict[str, Any]) -> Path:
-    return Path("runs") / f"{short_name(study['config']['method'])}-{digest(_identity(study))[:8]}"
+    return Path("runs") / f"{short_name(study['config']['method'])}-{digest(identity(study))[:8]}"
 
 
 @contextmanager
@@ -80,13 +80,13 @@ def _is_workdir(folder: Path) -> bool:
         return False
 
 
-def _identity(study: dict[str, Any]) -> dict[str, Any]:
+def identity(study: dict[str, Any]) -> dict[str, Any]:
     settings = {key: value for key, value in flattened(study["config"]) if key not in UNCOUNTED}
     return settings | {f"the content of the {name}": h for name, h in study["inputs"].items()}
 
 
 def _require_same(workdir: Path, saved: Any, study: dict[str, Any]) -> None:
-    old, new = _identity(saved), _identity(study)
+    old, new = identity(saved), identity(study)
     if changed := [key for key in old | new if digest(old.get(key)) != digest(new.get(key))]:
         raise InputError(
             f"{workdir}: The folder holds a study that differs in {', '.join(changed[:8])}. "

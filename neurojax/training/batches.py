@@ -1,6 +1,6 @@
 """Which rows each step sees, and how they reach the devices."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -12,6 +12,7 @@ from jaxtyping import Array, Int
 
 Batch = dict[str, Array]
 Arrays = Mapping[str, np.ndarray]
+Batches = Generator[Batch, None, None]
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,10 @@ def scoring_order(count: int, batch: int) -> Int[np.ndarray, "batches batch"]:
 
 def feeder(
     rows: Rows, mesh: Mesh, memory_bytes: int
-) -> Callable[[Int[np.ndarray, "steps batch"]], Iterator[Batch]]:
-    """A function from row numbers to batches. Rows that fit the memory stay on the devices."""
+) -> Callable[[Int[np.ndarray, "steps batch"]], Batches]:
+    """A function from row numbers to batches. One host's rows stay on its devices if they fit."""
+    if mesh.is_multi_process:
+        return lambda order: _stream(rows, order, mesh)
     row_bytes = sum(array.nbytes for array in rows.read(np.zeros(1, int)).values())
     if row_bytes * rows.count > memory_bytes:
         return lambda order: _stream(rows, order, mesh)
@@ -83,11 +86,14 @@ def _gather(resident: Batch, index: Int[Array, " batch"], mesh: Mesh) -> Batch:
     return jax.lax.with_sharding_constraint(batch, by_row(mesh))
 
 
-def _stream(rows: Rows, order: Int[np.ndarray, "steps batch"], mesh: Mesh) -> Iterator[Batch]:
-    """Read one batch ahead on another thread."""
+def _stream(rows: Rows, order: Int[np.ndarray, "steps batch"], mesh: Mesh) -> Batches:
+    """Read this process's share of each batch, one batch ahead, on another thread."""
+    sharding, size = by_row(mesh), order.shape[1]
+    shares = sharding.addressable_devices_indices_map((size,)).values()
+    own = np.sort(np.concatenate([np.arange(size)[share] for share in shares]))
 
     def load(index: np.ndarray) -> Batch:
-        return jax.device_put(dict(rows.read(index)), by_row(mesh))
+        return jax.make_array_from_process_local_data(sharding, dict(rows.read(index[own])))
 
     with ThreadPoolExecutor(1) as pool:
         ahead = [pool.submit(load, index) for index in order[:1]]

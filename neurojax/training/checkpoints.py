@@ -1,9 +1,13 @@
-"""Orbax checkpoints of a training state. Orbax is imported only when one is read or written."""
+"""Orbax checkpoints of a training state. Orbax is imported only when one is read or written.
+
+They hold plain arrays and one process reads or writes them, so they suit any number of devices.
+"""
 
 from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 
 State = TypeVar("State")
 
@@ -14,23 +18,24 @@ def save(folder: Path, step: int, state: Any) -> None:
 
 
 def restore(folder: Path | None, like: State) -> State:
-    """The newest whole checkpoint, placed on `like`'s devices, or `like` if there is none."""
+    """The newest whole checkpoint, as NumPy arrays, or `like` if there is none."""
     if folder is None or not folder.is_dir():
         return like
+    target = _leaves(like)
     with _manager(folder) as manager:
         for step in sorted(manager.all_steps(), reverse=True):
             try:
-                saved = manager.restore(step, args=_orbax().args.StandardRestore(_leaves(like)))
+                saved = manager.restore(step, args=_orbax().args.StandardRestore(target))
             except Exception:  # a damaged checkpoint fails in many ways, and an older one will do
                 manager.delete(step)
                 continue
-            leaves = [saved[name] for name in _leaves(like)]
+            leaves = [saved[name] for name in target]
             return jax.tree.unflatten(jax.tree.structure(like), leaves)
     return like
 
 
-def _leaves(state: Any) -> dict[str, jax.Array]:
-    return {str(place): leaf for place, leaf in enumerate(jax.tree.leaves(state))}
+def _leaves(state: Any) -> dict[str, np.ndarray]:
+    return {str(place): np.asarray(leaf) for place, leaf in enumerate(jax.tree.leaves(state))}
 
 
 def _orbax() -> Any:
@@ -40,7 +45,13 @@ def _orbax() -> Any:
 
 
 def _manager(folder: Path) -> Any:
+    folder.mkdir(parents=True, exist_ok=True)
+    alone = _orbax().options.MultiprocessingOptions(primary_host=0, active_processes={0})
     options = _orbax().CheckpointManagerOptions(
-        max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
+        max_to_keep=2,
+        create=False,
+        enable_async_checkpointing=False,
+        cleanup_tmp_directories=True,
+        multiprocessing_options=alone,
     )
     return _orbax().CheckpointManager(folder.resolve(), options=options)

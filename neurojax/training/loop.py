@@ -2,32 +2,37 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
+from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.sharding import Mesh
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from threadpoolctl import ThreadpoolController
 
 from neurojax.errors import InputError
 from neurojax.records import Run
-from neurojax.training import checkpoints
+from neurojax.training import checkpoints, frugal, hosts, preemption
 from neurojax.training.batches import Batch, Rows, feeder, replicated, scoring_order, training_order
 
 Scalars = dict[str, Float[Array, ""]]
+STRIDE_SECONDS = 1.0  # of steps, between looks at the signals, the clock and the other processes
 
 
 class Learner(Protocol):
     """Pure functions on a hashable object, such as a frozen dataclass: equal ones compile once.
 
     `state` holds running statistics. `constants` holds whatever differs between folds or runs
-    without changing a shape, such as loss weights.
+    without changing a shape, such as loss weights. A learner whose state is a count of steps sets
+    `STATE_COUNTS_STEPS`, and one that can recompute its activations has a `rematerialise` field.
     """
 
     def init(self, key: PRNGKeyArray, batch: Batch, constants: PyTree) -> tuple[PyTree, PyTree]:
@@ -58,9 +63,12 @@ class Settings:
     checkpoint_seconds: float = 60.0
     precision: str = "auto"
     memory_mb: int = 512
+    accumulate: int = 1
+    rematerialise: bool = False
+    profile: str = ""
 
     def __post_init__(self) -> None:
-        for name, least in {"steps": 1, "batch": 2, "evaluate_every": 1}.items():
+        for name, least in {"steps": 1, "batch": 2, "evaluate_every": 1, "accumulate": 1}.items():
             if getattr(self, name) < least:
                 raise InputError(f"train.{name} is {getattr(self, name)}. Give {least} or more.")
         for name in ("average", "validation"):
@@ -68,6 +76,23 @@ class Settings:
                 raise InputError(f"train.{name} is {getattr(self, name)}. Give 0 to below 1.")
         if self.precision not in ("auto", "float32", "bfloat16"):
             raise InputError("train.precision must be auto, float32 or bfloat16.")
+        if self.batch % self.accumulate or self.piece < 2:
+            raise InputError(
+                f"train.accumulate={self.accumulate} must cut train.batch={self.batch} into equal "
+                "pieces of two rows or more. Change one of them."
+            )
+
+    @property
+    def piece(self) -> int:
+        """The rows that the network sees at once."""
+        return self.batch // self.accumulate
+
+    def require_shareable(self, devices: int) -> None:
+        if self.piece % devices:
+            raise InputError(
+                f"train.batch={self.batch} cannot be shared by {devices} devices. "
+                f"Set --config.train.batch to a multiple of {devices * self.accumulate}."
+            )
 
     @property
     def dtype(self) -> str:
@@ -98,7 +123,7 @@ class Progress(NamedTuple):
     fit: Fit
     best: PyTree
     best_step: Array | np.int32
-    curves: dict[str, Float[np.ndarray, " evaluations"]]
+    history: dict[str, Float[np.ndarray, " steps"]]  # `validation` is NaN between evaluations
 
 
 class Trained(NamedTuple):
@@ -116,53 +141,126 @@ def train(
     settings: Settings,
     run: Run,
 ) -> Trained:
-    """Train, or resume from `run.checkpoints`. Without validation rows the last step is kept."""
-    if settings.batch % run.mesh.size:
-        raise InputError(
-            f"train.batch={settings.batch} cannot be shared by {run.mesh.size} devices. "
-            f"Set --config.train.batch to a multiple of {run.mesh.size}."
-        )
+    """Train, or resume from `run.checkpoints`. Without validation rows the last step is kept.
+
+    Every process of the mesh must call this. Only the first needs `run.checkpoints`.
+    """
+    settings.require_shareable(run.mesh.size)
+    if len(set(counts := hosts.exchange(rows.count, run.mesh))) > 1:
+        raise InputError(f"The processes have {counts} training rows. Give each the same files.")
+    learner = frugal.frugal(learner, settings.accumulate, settings.rematerialise)
     init_key, order_key, noise_key = jax.random.split(run.key, 3)
-    constants, rates, noise_key = jax.device_put(
-        (constants, settings.rates, noise_key), replicated(run.mesh)
+    constants, rates, noise = hosts.from_first(
+        (constants, settings.rates, jax.random.key_data(noise_key)), run.mesh
     )
+    given = constants, rates, jax.random.wrap_key_data(noise, impl=jax.random.key_impl(run.key))
     order = training_order(rows, settings.steps, settings.batch, seed_of(order_key))
+    order = frugal.interleaved(order, settings.accumulate)
     feed = feeder(rows, run.mesh, settings.memory_mb * 2**20)
     score = _scorer(learner, validation, constants, settings, run.mesh)
-    ends = [
-        *range(settings.evaluate_every, settings.steps, settings.evaluate_every),
-        settings.steps,
-    ]
 
     [example] = feed(order[:1])
     fit = start(learner, init_key, example, constants, rates, run.mesh)
-    terms = step.eval_shape(learner, fit, example, constants, rates, noise_key)[1]
-    curves = {name: np.full(len(ends), np.nan, np.float32) for name in [*terms, "validation"]}
-    progress = Progress(fit, _copy(fit.averaged), np.int32(0), curves)
-    progress = checkpoints.restore(run.checkpoints, jax.device_put(progress, replicated(run.mesh)))
+    names = [*step.eval_shape(learner, fit, example, *given)[1], "validation"]
+    history = {name: np.full(settings.steps, np.nan, np.float32) for name in names}
+    progress = _resumed(Progress(fit, _copy(fit.averaged), np.int32(0), history), run)
+    del fit, example
+    with closing(feed(order[int(progress.fit.step) :])) as batches:
+        progress = _finish(
+            progress,
+            lambda fit, count: _advance(learner, fit, islice(batches, count), *given),
+            score,
+            settings,
+            run,
+        )
+    ends = _evaluations(settings)
+    each = [_means(progress.history, end, settings) for end in ends]
+    curves = {name: np.array([means[name] for means in each], np.float32) for name in names}
+    params, state = jax.device_get((progress.best, progress.fit.state))
+    return Trained(params, state, int(progress.best_step), {"step": np.array(ends), **curves})
 
-    fit, best, best_step = progress.fit, progress.best, int(progress.best_step)
-    curves = {name: np.array(curve) for name, curve in progress.curves.items()}
-    done, saved_at = int(fit.step), time.monotonic()
-    for place, end in enumerate(ends):
-        if end <= done:
-            continue
-        fit, scalars = _advance(learner, fit, feed(order[done:end]), constants, rates, noise_key)
-        _require_finite(scalars, done)
-        done = end
-        means = {name: float(values.mean()) for name, values in scalars.items()}
-        means["validation"] = score(fit.averaged)
-        for name, mean in means.items():
-            curves[name][place] = mean
-        if not np.any(curves["validation"][:place] <= curves["validation"][place]):
-            best, best_step = _copy(fit.averaged), end
-        if run.checkpoints and time.monotonic() - saved_at >= settings.checkpoint_seconds:
-            progress = Progress(fit, best, np.int32(best_step), curves)
-            checkpoints.save(run.checkpoints, end, jax.device_put(progress, replicated(run.mesh)))
-            saved_at = time.monotonic()
-        run.log({"step": end, "steps": settings.steps, **means})
-    params, state = jax.device_get((best, fit.state))
-    return Trained(params, state, best_step, {"step": np.array(ends), **curves})
+
+def _resumed(fresh: Progress, run: Run) -> Progress:
+    """The first process's checkpoint on every device, if it has one."""
+    saved = checkpoints.restore(run.checkpoints, fresh)
+    if not hosts.exchange(saved is not fresh, run.mesh)[0]:
+        return fresh
+    placed = hosts.from_first(saved, run.mesh)
+    return placed._replace(history=jax.tree.map(np.array, placed.history))
+
+
+def _finish(
+    progress: Progress,
+    advance: Callable[[Fit, int], tuple[Fit, dict[str, np.ndarray]]],
+    score: Callable[[PyTree], float],
+    settings: Settings,
+    run: Run,
+) -> Progress:
+    """Take the remaining steps in short strides, after any of which training can stop."""
+    fit, best, best_step, history = progress
+    done = first = int(fit.step)
+    stride, saved_at, paces = 1, time.monotonic(), []
+    with preemption.deferred_signals() as signals:
+        while done < settings.steps:
+            end = min(
+                done - done % settings.evaluate_every + settings.evaluate_every, settings.steps
+            )
+            count, began = min(stride, end - done), time.monotonic()
+            warm = done >= min(first + 2, settings.steps - 1)
+            with _tracing(settings.profile) if warm else nullcontext():
+                fit, scalars = advance(fit, count)
+            pace = (time.monotonic() - began) / count
+            paces += [pace] * count * (done > first)  # the first step may have compiled
+            _require_finite(scalars, done)
+            for name, values in scalars.items():
+                history[name][done : done + count] = values
+            done += count
+            if done == end:
+                errors = history["validation"]
+                errors[end - 1] = score(fit.averaged)
+                if not np.any(errors[: end - 1] <= errors[end - 1]):
+                    best, best_step = _copy(fit.averaged), np.int32(end)
+
+            votes = hosts.exchange([max(signals, default=0), pace], run.mesh)
+            signal, slowest = map(max, zip(*votes, strict=True))
+            stride = max(1, int(STRIDE_SECONDS / slowest))
+            due = time.monotonic() - saved_at >= settings.checkpoint_seconds
+            if run.checkpoints and (due or signal):
+                checkpoints.save(run.checkpoints, done, Progress(fit, best, best_step, history))
+                saved_at = time.monotonic()
+            if done == end:
+                speed = {"samples_per_second": settings.batch / float(np.mean(paces or np.nan))}
+                means, paces = _means(history, end, settings), []
+                run.log({"step": end, "steps": settings.steps, **means, **speed})
+            if signal:
+                hosts.exchange(None, run.mesh)  # nobody leaves until the checkpoint is whole
+                preemption.stop(signal)
+    return Progress(fit, best, best_step, history)
+
+
+def _evaluations(settings: Settings) -> list[int]:
+    every = settings.evaluate_every
+    return [*range(every, settings.steps, every), settings.steps]
+
+
+def _means(history: Mapping[str, np.ndarray], end: int, settings: Settings) -> dict[str, float]:
+    """Each scalar's mean since the evaluation before this one."""
+    since = slice((end - 1) - (end - 1) % settings.evaluate_every, end)
+    means = {name: float(values[since].mean()) for name, values in history.items()}
+    return means | {"validation": float(history["validation"][end - 1])}
+
+
+_traced: set[str] = set()
+
+
+def _tracing(folder: str) -> AbstractContextManager:
+    """Profile one stride for each folder, since a whole study's trace is too large to open."""
+    if not folder or folder in _traced:
+        return nullcontext()
+    _traced.add(folder)
+    own = Path(folder) / f"process_{jax.process_index()}"
+    own.mkdir(parents=True, exist_ok=True)
+    return jax.profiler.trace(own, create_perfetto_trace=True)
 
 
 def seed_of(key: PRNGKeyArray) -> int:
@@ -203,7 +301,7 @@ def step(
     learner: Learner, fit: Fit, batch: Batch, constants: PyTree, rates: PyTree, key: PRNGKeyArray
 ) -> tuple[Fit, Scalars]:
     """One update. Noise is drawn for the whole batch, so the device count does not change it."""
-    (loss, (state, scalars)), gradients = jax.value_and_grad(learner.loss, has_aux=True)(
+    (loss, (state, scalars)), gradients = frugal.value_and_grad(learner)(
         fit.params, fit.state, batch, constants, jax.random.fold_in(key, fit.step)
     )
     updates, optimiser = _optimiser(rates).update(gradients, fit.optimiser, fit.params)
@@ -212,7 +310,15 @@ def step(
     memory = jnp.minimum(rates["average"], fit.step / (fit.step + 10))
     averaged = optax.incremental_update(params, fit.averaged, 1 - memory)
     scalars = {"loss": loss, "gradient_norm": optax.tree.norm(gradients), **scalars}
-    return Fit(fit.step + 1, params, state, optimiser, averaged), scalars
+    return _on_every_device((Fit(fit.step + 1, params, state, optimiser, averaged), scalars))
+
+
+def _on_every_device(tree: PyTree) -> PyTree:
+    """Left to itself, the compiler may shard a result, which one process then cannot read."""
+    mesh = jax.typeof(jax.tree.leaves(tree)[0]).sharding.mesh
+    if mesh.size <= 1:
+        return tree
+    return jax.lax.with_sharding_constraint(tree, NamedSharding(mesh, PartitionSpec()))
 
 
 def _advance(
@@ -249,7 +355,7 @@ def _require_finite(scalars: Mapping[str, np.ndarray], done: int) -> None:
 
 @jax.jit(static_argnames="learner")
 def _validate(learner: Learner, params: PyTree, batch: Batch, constants: PyTree) -> Array:
-    return learner.validate(params, batch, constants)
+    return _on_every_device(learner.validate(params, batch, constants))
 
 
 def _scorer(
@@ -259,7 +365,7 @@ def _scorer(
     if rows is None or not rows.count:
         return lambda params: np.nan
     feed = feeder(rows, mesh, settings.memory_mb * 2**20)
-    order = scoring_order(rows.count, settings.batch)
+    order = scoring_order(rows.count, settings.piece)
 
     def score(params: PyTree) -> float:
         errors = [np.asarray(_validate(learner, params, batch, constants)) for batch in feed(order)]
