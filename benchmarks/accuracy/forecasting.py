@@ -17,7 +17,8 @@ import pandas as pd
 from neurojax.cli import main as launch
 from neurojax.cohort.read import read_cohort
 from neurojax.io.models import load_model
-from neurojax.methods import forecaster, histories, snp
+from neurojax.methods import forecaster, snp
+from neurojax.methods.parts import histories
 from neurojax.study.fitting import answer
 from neurojax.tasks import forecast
 from neurojax.tasks.forecast_visits import Timeline

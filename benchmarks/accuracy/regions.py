@@ -14,8 +14,9 @@ from neurojax.cohort import phantom
 from neurojax.features.regions_anatomy import locate
 from neurojax.features.regions_measures import Files, Recipe, measure
 from neurojax.io.scans import write_scan
-from neurojax.methods import detector, label_prior
-from neurojax.methods.regional_scans import recipe_of, saved_detector
+from neurojax.methods import detector
+from neurojax.methods.baselines import label_prior
+from neurojax.methods.parts.regional_scans import recipe_of, saved_detector
 from neurojax.training.process import tune_process
 
 ATROPHY = (0.0, 0.5, 1.0, 2.0)  # 1 is a typical simulated patient

@@ -151,7 +151,8 @@ def forecaster(recipe):
 
     from neurojax import load_config
     from neurojax.cohort.read import read_cohort
-    from neurojax.methods import forecaster, histories, snp
+    from neurojax.methods import forecaster, snp
+    from neurojax.methods.parts import histories
     from neurojax.tasks import forecast
 
     visit_cohort(450)

@@ -1,1 +1,1 @@
-"""One module a method, each with `TASK`, `fit` and `predict`. Baselines are methods too."""
+"""One module a method, each with `TASK`, `fit` and `predict`."""

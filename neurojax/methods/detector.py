@@ -18,9 +18,9 @@ from neurojax.features.regions import parse_regions
 from neurojax.features.regions_crops import as_inputs
 from neurojax.io.files import digest
 from neurojax.io.tables import write_table
-from neurojax.methods import atlas, label_prior
-from neurojax.methods.detector_training import WINDOW, Learner, windows
-from neurojax.methods.regional_rows import with_usable_scans
+from neurojax.methods.baselines import atlas, label_prior
+from neurojax.methods.parts.detector_training import WINDOW, Learner, windows
+from neurojax.methods.parts.regional_rows import with_usable_scans
 from neurojax.models.detector import Detector
 from neurojax.records import Model, Predictions, Run, Section
 from neurojax.tasks.detect_found import detections

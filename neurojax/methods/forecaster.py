@@ -11,8 +11,8 @@ from ml_collections import ConfigDict
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.splits import hold_out
 from neurojax.errors import InputError
-from neurojax.methods import histories
-from neurojax.methods.histories import Arrays
+from neurojax.methods.parts import histories
+from neurojax.methods.parts.histories import Arrays
 from neurojax.models.forecast_head import Batch, Forecast, Forecaster, squared_weights
 from neurojax.models.recurrent import Recurrent
 from neurojax.objectives import forecast as likelihood

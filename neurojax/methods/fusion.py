@@ -11,10 +11,11 @@ from ml_collections import ConfigDict
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.modalities import RECORDS
 from neurojax.errors import InputError
-from neurojax.methods import cdaa, cdaa_inputs, modality_report, multimodal
+from neurojax.methods import cdaa, cdaa_inputs
 from neurojax.methods.cdaa_loss import TRAJECTORIES
-from neurojax.methods.encoders import COMPONENTS, Encoded, encode, fit_encoders, log_prior
-from neurojax.methods.fusion_loss import FusedCdaa
+from neurojax.methods.parts import modality_report, multimodal
+from neurojax.methods.parts.encoders import COMPONENTS, Encoded, encode, fit_encoders, log_prior
+from neurojax.methods.parts.fusion_loss import FusedCdaa
 from neurojax.models.fusion import FusionNet
 from neurojax.records import Model, Predictions, Run
 from neurojax.training.loop import seed_of

@@ -11,10 +11,10 @@ from ml_collections import ConfigDict
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.modalities import RECORDS
 from neurojax.errors import InputError
-from neurojax.methods import modality_report, multimodal
-from neurojax.methods.encoders import Encoded, encode, fit_encoders, person_shares
-from neurojax.methods.fusion_loss import GraphLearner
-from neurojax.methods.neighbours import edge_weights, nearest, typical_distances
+from neurojax.methods.parts import modality_report, multimodal
+from neurojax.methods.parts.encoders import Encoded, encode, fit_encoders, person_shares
+from neurojax.methods.parts.fusion_loss import GraphLearner
+from neurojax.methods.parts.neighbours import edge_weights, nearest, typical_distances
 from neurojax.models.graph import GRAPHS, SOURCES, Answer, GraphNet
 from neurojax.records import Model, Predictions, Run
 from neurojax.training.batches import Batch

@@ -11,12 +11,12 @@ from threadpoolctl import threadpool_limits
 
 from neurojax.cohort.cohort import Cohort
 from neurojax.errors import InputError
-from neurojax.methods import regional, regional_scans
-from neurojax.methods.radiomics_explain import conclude, examine, sheet
-from neurojax.methods.regional import READS, warnings
-from neurojax.methods.regional_explain import explain
-from neurojax.methods.regional_scans import prepare
-from neurojax.methods.tuning import Examples, least_loss, logistic, logits, out_of_fold
+from neurojax.methods.parts import regional, regional_scans
+from neurojax.methods.parts.radiomics_explain import conclude, examine, sheet
+from neurojax.methods.parts.regional import READS, warnings
+from neurojax.methods.parts.regional_explain import explain
+from neurojax.methods.parts.regional_scans import prepare
+from neurojax.methods.parts.tuning import Examples, least_loss, logistic, logits, out_of_fold
 from neurojax.records import Model, Predictions, Run
 from neurojax.training.loop import seed_of
 

@@ -13,13 +13,13 @@ from neurojax.cohort.cohort import Cohort
 from neurojax.errors import InputError
 from neurojax.evaluation.calibration import fit_calibration
 from neurojax.evaluation.metrics import mauc
-from neurojax.methods import regional, regional_explain, regional_scans, tuning
-from neurojax.methods.region_fusion import fit_fusion, fused
-from neurojax.methods.region_vote_explain import conclude, examine
-from neurojax.methods.regional import READS, warnings
-from neurojax.methods.regional_explain import explain
-from neurojax.methods.regional_scans import prepare
-from neurojax.methods.tuning import Examples, Linear
+from neurojax.methods.parts import regional, regional_explain, regional_scans, tuning
+from neurojax.methods.parts.region_fusion import fit_fusion, fused
+from neurojax.methods.parts.region_vote_explain import conclude, examine
+from neurojax.methods.parts.regional import READS, warnings
+from neurojax.methods.parts.regional_explain import explain
+from neurojax.methods.parts.regional_scans import prepare
+from neurojax.methods.parts.tuning import Examples, Linear
 from neurojax.records import Model, Predictions, Run, Section
 from neurojax.training.loop import seed_of
 

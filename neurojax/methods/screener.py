@@ -18,9 +18,15 @@ from neurojax.cohort.views import as_float32
 from neurojax.errors import InputError
 from neurojax.evaluation.metrics import Probabilities
 from neurojax.features.slices import REGIONS, region_masks, slice_features
-from neurojax.methods import screener_report, slice_results
-from neurojax.methods.slice_components import WIDTH, Features, components, features_of, fit_pca
-from neurojax.methods.slice_results import by_scan, calibrated, class_weights, sliced
+from neurojax.methods.parts import screener_report, slice_results
+from neurojax.methods.parts.slice_components import (
+    WIDTH,
+    Features,
+    components,
+    features_of,
+    fit_pca,
+)
+from neurojax.methods.parts.slice_results import by_scan, calibrated, class_weights, sliced
 from neurojax.models.slice_nets import TwoStage
 from neurojax.records import Model, Predictions, Run, Section
 from neurojax.tasks.classify_scores import risk

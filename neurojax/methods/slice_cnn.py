@@ -17,8 +17,8 @@ from neurojax.cohort.splits import hold_out
 from neurojax.errors import InputError
 from neurojax.evaluation.metrics import Probabilities
 from neurojax.imaging.augment import Augmentation, augment
-from neurojax.methods import slice_maps, slice_quality, slice_results
-from neurojax.methods.slice_results import by_scan, class_weights, sliced
+from neurojax.methods.parts import slice_maps, slice_quality, slice_results
+from neurojax.methods.parts.slice_results import by_scan, class_weights, sliced
 from neurojax.models.backbones import BACKBONES
 from neurojax.models.slice_nets import SliceNet
 from neurojax.records import Model, Predictions, Run, Section

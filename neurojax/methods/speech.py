@@ -15,10 +15,10 @@ from neurojax.cohort.modality_files import with_speech
 from neurojax.cohort.splits import hold_out
 from neurojax.errors import InputError
 from neurojax.features.logmel import BANDS
-from neurojax.methods import age_matching, modality_report, multimodal
-from neurojax.methods.encoders import encode, fit_encoders
-from neurojax.methods.fusion_loss import surprise
-from neurojax.methods.voice import speech_alone
+from neurojax.methods.baselines.voice import speech_alone
+from neurojax.methods.parts import age_matching, modality_report, multimodal
+from neurojax.methods.parts.encoders import encode, fit_encoders
+from neurojax.methods.parts.fusion_loss import surprise
 from neurojax.models.speech import FRAMES_A_TOKEN, SpeechTransformer, Windows, spec_augment
 from neurojax.objectives.elbo import cross_entropy
 from neurojax.records import Model, Predictions, Run, Section

@@ -16,7 +16,9 @@ from neurojax.features.regions_anatomy import locate
 from neurojax.imaging.grid import Grid
 from neurojax.io.models import load_model, save_model
 from neurojax.io.scans import read_scan
-from neurojax.methods import detector, label_prior, regional_scans
+from neurojax.methods import detector
+from neurojax.methods.baselines import label_prior
+from neurojax.methods.parts import regional_scans
 from neurojax.records import Run
 from neurojax.study.configs import load_config
 from neurojax.tasks import detect, detect_scores

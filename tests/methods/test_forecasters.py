@@ -12,7 +12,9 @@ from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.read import read_cohort
 from neurojax.cohort.splits import assign_folds
 from neurojax.errors import InputError
-from neurojax.methods import forecaster, histories, snp, transitions
+from neurojax.methods import forecaster, snp
+from neurojax.methods.baselines import transitions
+from neurojax.methods.parts import histories
 from neurojax.models.recurrent import Recurrent
 from neurojax.records import Run
 from neurojax.study.configs import load_config

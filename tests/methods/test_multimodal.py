@@ -11,10 +11,12 @@ from neurojax.cohort.modalities import modality
 from neurojax.cohort.simulate_multimodal import draw_people
 from neurojax.evaluation.metrics import auc
 from neurojax.io.models import load_model, save_model
-from neurojax.methods import fusion, graph, late_average, multimodal, speech
-from neurojax.methods.age_matching import matched
-from neurojax.methods.encoders import Encoded, encode, fit_encoders
-from neurojax.methods.neighbours import nearest
+from neurojax.methods import fusion, graph, speech
+from neurojax.methods.baselines import late_average
+from neurojax.methods.parts import multimodal
+from neurojax.methods.parts.age_matching import matched
+from neurojax.methods.parts.encoders import Encoded, encode, fit_encoders
+from neurojax.methods.parts.neighbours import nearest
 from neurojax.records import Run
 from neurojax.study.configs import load_config
 from neurojax.study.inputs import read_cohorts

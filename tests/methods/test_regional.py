@@ -18,7 +18,9 @@ from neurojax.cohort.read import read_cohort
 from neurojax.cohort.simulate import simulate_cohort
 from neurojax.errors import InputError
 from neurojax.imaging.grid import Grid
-from neurojax.methods import pnn, radiomics, region_vote, regional, tuning
+from neurojax.methods import radiomics, region_vote
+from neurojax.methods.baselines import pnn
+from neurojax.methods.parts import regional, tuning
 from neurojax.records import Run
 from neurojax.study.configs import load_config
 from neurojax.tasks import classify

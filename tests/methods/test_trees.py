@@ -3,7 +3,7 @@ import pytest
 from scipy.special import softmax
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
-from neurojax.methods import trees
+from neurojax.methods.baselines import trees
 
 X, NEW = np.random.default_rng(0).normal(size=(2, 90, 5))
 

@@ -12,8 +12,9 @@ from neurojax.cohort.cohort import Cohort, Images
 from neurojax.cohort.slices import Cutting, as_slices, read_slices
 from neurojax.errors import InputError
 from neurojax.features.slices import FAMILIES, REGIONS, region_masks, slice_features
-from neurojax.methods import screener, slice_cnn, slice_maps, slice_quality
-from neurojax.methods.slice_results import class_weights
+from neurojax.methods import screener, slice_cnn
+from neurojax.methods.parts import slice_maps, slice_quality
+from neurojax.methods.parts.slice_results import class_weights
 from neurojax.models.slice_nets import SliceNet, grad_cam
 from neurojax.records import Run
 from neurojax.study.configs import load_config

@@ -6,7 +6,7 @@ from scipy.linalg import expm
 
 from neurojax.cohort.cohort import Cohort
 from neurojax.features.history import latest_class
-from neurojax.methods import histories
+from neurojax.methods.parts import histories
 from neurojax.records import Model, Predictions, Run
 from neurojax.tasks.forecast_rule import RISKS
 from neurojax.tasks.forecast_visits import Timeline, unpack

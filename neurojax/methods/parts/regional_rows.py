@@ -9,7 +9,7 @@ from neurojax.cohort.cohort import Cohort
 from neurojax.errors import InputError, Problem
 from neurojax.features.regions_anatomy import locate
 from neurojax.io.parallel import on_all_cores
-from neurojax.methods.label_prior import is_registered
+from neurojax.methods.baselines.label_prior import is_registered
 from neurojax.tasks.detect import with_segmentations
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from neurojax.cohort.cohort import Cohort
-from neurojax.methods import histories
+from neurojax.methods.parts import histories
 from neurojax.records import Model, Predictions, Run
 from neurojax.tasks.forecast_rule import ENDINGS, RISKS
 

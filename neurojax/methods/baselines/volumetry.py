@@ -6,7 +6,7 @@ from ml_collections import ConfigDict
 
 from neurojax.cohort.cohort import Cohort
 from neurojax.methods import radiomics
-from neurojax.methods.regional import READS, SUMMARIES
+from neurojax.methods.parts.regional import READS, SUMMARIES
 from neurojax.records import Model, Predictions, Run
 
 __all__ = ["READS"]

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.spatial import KDTree
 
-from neurojax.methods.encoders import COMPONENTS, Encoded
+from neurojax.methods.parts.encoders import COMPONENTS, Encoded
 from neurojax.models.graph import GRAPHS
 
 MOST_OWN_ROWS = 64  # how far past k the search for other people goes

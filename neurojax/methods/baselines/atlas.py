@@ -11,7 +11,7 @@ from neurojax.errors import InputError
 from neurojax.features.regions import CATALOGUE, Region, parse_regions, renumbered
 from neurojax.features.regions_anatomy import locate
 from neurojax.io.parallel import on_all_cores
-from neurojax.methods.label_prior import is_registered
+from neurojax.methods.baselines.label_prior import is_registered
 from neurojax.records import Model, Predictions, Run
 from neurojax.tasks.detect_found import Found, as_predictions
 

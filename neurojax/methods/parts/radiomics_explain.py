@@ -11,7 +11,7 @@ from neurojax.evaluation.attributions import linear_shap, rank_agreement, stabil
 from neurojax.evaluation.summaries import listed
 from neurojax.features.regions import region_name
 from neurojax.io.tables import write_table
-from neurojax.methods import regional, regional_explain
+from neurojax.methods.parts import regional, regional_explain
 from neurojax.records import Model, Section
 
 INPUT = ["structure", "side", "feature"]

@@ -13,7 +13,7 @@ from neurojax.evaluation.calibration import conformal_floor
 from neurojax.evaluation.paired import compare, paired_bootstrap
 from neurojax.evaluation.summaries import cell, p_value
 from neurojax.features.slices import REGIONS
-from neurojax.methods.slice_results import Scored, as_picture, person_means
+from neurojax.methods.parts.slice_results import Scored, as_picture, person_means
 from neurojax.records import Model, Section
 from neurojax.tasks.classify_scores import probabilities, risk
 

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.modalities import RECORDS, modality
 from neurojax.cohort.splits import inner_parts
-from neurojax.methods.encoders import fit_encoders, person_shares
+from neurojax.methods.parts.encoders import fit_encoders, person_shares
 from neurojax.records import Model, Predictions, Run
 from neurojax.training import wide
 from neurojax.training.loop import seed_of

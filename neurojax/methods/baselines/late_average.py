@@ -5,7 +5,7 @@ from ml_collections import ConfigDict
 
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.modalities import RECORDS
-from neurojax.methods.encoders import each_probability, encode, fit_encoders
+from neurojax.methods.parts.encoders import each_probability, encode, fit_encoders
 from neurojax.records import Model, Predictions, Run
 from neurojax.training.loop import seed_of
 

@@ -7,8 +7,8 @@ from ml_collections import ConfigDict
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.modalities import FROM_COLUMNS, FROM_FILES, modalities
 from neurojax.errors import InputError
-from neurojax.methods import late_average
-from neurojax.methods.encoders import only
+from neurojax.methods.baselines import late_average
+from neurojax.methods.parts.encoders import only
 from neurojax.records import Model, Run
 
 TASK = "classify"

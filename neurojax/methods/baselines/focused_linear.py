@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from neurojax.methods import linear
+from neurojax.methods.baselines import linear
 from neurojax.training.ridge import FOCUSED
 
 TASK = linear.TASK

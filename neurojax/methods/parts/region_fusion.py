@@ -10,8 +10,8 @@ from ml_collections import ConfigDict
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.measures import split_list
 from neurojax.features.regions import parse_regions, structures_of
-from neurojax.methods import regional
-from neurojax.methods.tuning import Examples
+from neurojax.methods.parts import regional
+from neurojax.methods.parts.tuning import Examples
 from neurojax.records import Model, Run
 from neurojax.training.loop import seed_of
 

@@ -10,8 +10,8 @@ from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.slices import Cutting, as_slices
 from neurojax.cohort.splits import inner_parts
 from neurojax.evaluation.calibration import person_weights
-from neurojax.methods.slice_components import components, features_of, fit_pca
-from neurojax.methods.slice_results import by_scan, sliced
+from neurojax.methods.parts.slice_components import components, features_of, fit_pca
+from neurojax.methods.parts.slice_results import by_scan, sliced
 from neurojax.records import Model, Predictions, Run
 from neurojax.training.loop import seed_of
 from neurojax.training.ridge import PLAIN, fit_ridge

@@ -4,8 +4,8 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from neurojax.cohort.cohort import Cohort
-from neurojax.methods import summary_models
-from neurojax.methods.summary_models import Matrix
+from neurojax.methods.parts import summary_models
+from neurojax.methods.parts.summary_models import Matrix
 from neurojax.records import Model, Predictions, Run
 
 TASK = "forecast"

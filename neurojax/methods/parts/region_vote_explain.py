@@ -16,8 +16,8 @@ from neurojax.evaluation.metrics import mauc
 from neurojax.evaluation.paired import holm
 from neurojax.evaluation.summaries import cell, p_value
 from neurojax.features.regions_norms import LEAST_PEOPLE, OBESE, regress
-from neurojax.methods import regional, regional_explain
-from neurojax.methods.region_fusion import fused
+from neurojax.methods.parts import regional, regional_explain
+from neurojax.methods.parts.region_fusion import fused
 from neurojax.records import Model, Section
 
 Block = tuple[str, str]  # a group and a kind

@@ -21,8 +21,9 @@ from neurojax.imaging.sampling import spacing
 from neurojax.io.models import load_model
 from neurojax.io.parallel import on_all_cores
 from neurojax.io.scans import probe_scan
-from neurojax.methods import detector, label_prior
-from neurojax.methods.regional_rows import is_study, with_usable_scans
+from neurojax.methods import detector
+from neurojax.methods.baselines import label_prior
+from neurojax.methods.parts.regional_rows import is_study, with_usable_scans
 from neurojax.records import Model, Run
 from neurojax.tasks.detect import with_segmentations
 

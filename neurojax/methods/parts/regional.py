@@ -18,7 +18,7 @@ from neurojax.features import regions_norms as norms
 from neurojax.features.combat import apply_combat, fit_combat
 from neurojax.features.regions import SIDES, parse_regions, region_name
 from neurojax.features.regions_measures import SLICE_TEXTURE, Measured
-from neurojax.methods import regional_scans as scans
+from neurojax.methods.parts import regional_scans as scans
 from neurojax.records import Model, Run
 from neurojax.training.wide import one_hot
 

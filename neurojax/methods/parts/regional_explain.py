@@ -14,7 +14,7 @@ from neurojax.features.regions_picture import outlined
 from neurojax.imaging import template as icbm
 from neurojax.imaging.atlas import DEFAULT_ATLAS, load_atlas
 from neurojax.imaging.grid import Grid
-from neurojax.methods import regional_scans as scans
+from neurojax.methods.parts import regional_scans as scans
 from neurojax.records import Model, Run, Section
 
 MOST_SCORES = 24

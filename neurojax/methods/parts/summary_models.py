@@ -7,7 +7,7 @@ from jaxtyping import Float
 from scipy.special import softmax
 
 from neurojax.cohort.cohort import Cohort
-from neurojax.methods import histories
+from neurojax.methods.parts import histories
 from neurojax.records import Model, Predictions
 from neurojax.tasks.forecast_rule import quantile_levels
 

@@ -14,7 +14,7 @@ from neurojax.evaluation.metrics import mauc
 from neurojax.evaluation.paired import LEVEL, compare, paired_bootstrap
 from neurojax.evaluation.summaries import cell, listed, p_value
 from neurojax.methods.cdaa_explain import loss_curves
-from neurojax.methods.encoders import Encoded, encode
+from neurojax.methods.parts.encoders import Encoded, encode
 from neurojax.records import Model, Predictions, Run, Section
 from neurojax.tasks.classify import decide
 

@@ -5,7 +5,8 @@ from functools import partial
 from ml_collections import ConfigDict
 
 from neurojax.cohort.cohort import Cohort
-from neurojax.methods import summary_models, trees
+from neurojax.methods.baselines import trees
+from neurojax.methods.parts import summary_models
 from neurojax.records import Model, Predictions, Run
 from neurojax.training.loop import seed_of
 

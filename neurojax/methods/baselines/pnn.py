@@ -11,10 +11,10 @@ from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 
 from neurojax.cohort.cohort import Cohort
-from neurojax.methods import regional
-from neurojax.methods.region_fusion import fit_fusion, fused
-from neurojax.methods.regional import READS
-from neurojax.methods.tuning import Examples, Logits, least_loss, out_of_fold
+from neurojax.methods.parts import regional
+from neurojax.methods.parts.region_fusion import fit_fusion, fused
+from neurojax.methods.parts.regional import READS
+from neurojax.methods.parts.tuning import Examples, Logits, least_loss, out_of_fold
 from neurojax.records import Model, Predictions, Run
 
 __all__ = ["READS"]

@@ -9,7 +9,7 @@ from neurojax.cohort.cohort import Cohort
 from neurojax.evaluation.bootstrap import Bootstrap
 from neurojax.evaluation.metrics import auc
 from neurojax.evaluation.summaries import cell
-from neurojax.methods.modality_report import first_repeat
+from neurojax.methods.parts.modality_report import first_repeat
 from neurojax.records import Section
 
 CALIPER_YEARS = 3.0

@@ -5,7 +5,7 @@ from dataclasses import replace
 from ml_collections import ConfigDict
 
 from neurojax.cohort.cohort import Cohort
-from neurojax.methods import late_average
+from neurojax.methods.baselines import late_average
 from neurojax.records import Model, Predictions, Run
 
 TASK = "classify"

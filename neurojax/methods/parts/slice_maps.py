@@ -7,7 +7,7 @@ from jaxtyping import Float, PyTree
 
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.slices import read_slices
-from neurojax.methods.slice_results import as_picture
+from neurojax.methods.parts.slice_results import as_picture
 from neurojax.models.slice_nets import SliceNet, grad_cam
 from neurojax.records import Section
 
