@@ -6,7 +6,7 @@ from jaxtyping import Array, Float
 
 from neurojax.objectives.mmd import init_bank, stratum_mmd
 from neurojax.objectives.rows import float32
-from neurojax.objectives.shapes import Codes, Ids, Images, Scalar
+from neurojax.objectives.shapes import Axis, Codes, Ids, Images, Scalar
 
 
 def counterfactual_shift(
@@ -17,7 +17,14 @@ def counterfactual_shift(
 
 
 def counterfactual_match(
-    generated: Images, images: Images, labels: Ids, people: Ids, *, target: int, source: int = 0
+    generated: Images,
+    images: Images,
+    labels: Ids,
+    people: Ids,
+    *,
+    target: int,
+    source: int = 0,
+    axis_name: Axis = None,
 ) -> Scalar:
     """Unbiased MMD² between what is generated from the source's rows and the target's images.
 
@@ -29,4 +36,5 @@ def counterfactual_match(
     samples = jnp.where(is_real[:, None], real, generated.reshape(n, -1))
     sides = jnp.where(is_real, 1, jnp.where(labels == source, 0, -1))
     no_memory = init_bank(0, samples.shape[1])
-    return stratum_mmd(samples, jnp.zeros_like(labels), sides, people, no_memory)[0]
+    one_class = jnp.zeros_like(labels)
+    return stratum_mmd(samples, one_class, sides, people, no_memory, axis_name=axis_name)[0]

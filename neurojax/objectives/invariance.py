@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from neurojax.objectives.elbo import cross_entropy
-from neurojax.objectives.rows import float32, matmul, row_mean
-from neurojax.objectives.shapes import Codes, Ids, Number, Scalar, Weights
+from neurojax.objectives.rows import float32, gathered, matmul, row_mean
+from neurojax.objectives.shapes import Axis, Codes, Ids, Number, Scalar, Weights
 
 # Each cell's decayed sum of [1, z][1, z]ᵀ, which holds its count, mean and covariance.
 Moments = Float[Array, "classes strata d+1 d+1"]
@@ -32,14 +32,20 @@ def reverse_gradient(x: Array, scale: Number = 1.0) -> Array:
 
 
 def adversary_loss(
-    logits: Float[Array, "n classes strata"], labels: Ids, strata: Ids, *, weights: Weights = None
+    logits: Float[Array, "n classes strata"],
+    labels: Ids,
+    strata: Ids,
+    *,
+    weights: Weights = None,
+    axis_name: Axis = None,
 ) -> Scalar:
     """Cross-entropy of the stratum, from the head of the row's own class.
 
     The logits come from `reverse_gradient(codes)`. Marginal form: one head, and label 0 for all.
     """
     own = jnp.sum(jax.nn.one_hot(labels, logits.shape[1])[..., None] * float32(logits), 1)
-    return cross_entropy(own, jnp.where(labels >= 0, strata, -1), smoothing=0.0, weights=weights)
+    targets = jnp.where(labels >= 0, strata, -1)
+    return cross_entropy(own, targets, smoothing=0.0, weights=weights, axis_name=axis_name)
 
 
 def init_moments(n_classes: int, n_strata: int, width: int) -> Moments:
@@ -56,12 +62,14 @@ def gaussian_invariance(
     prior_rows: Number = 8.0,
     ridge: Number = 0.05,
     weights: Weights = None,
+    axis_name: Axis = None,
 ) -> tuple[Scalar, Moments]:
     """KL(the row's cell ‖ its class), as Gaussians, averaged over rows; and the new moments.
 
     The moments include this batch, through which the gradient flows. Each cell is shrunk by
     `prior_rows` rows from its class, and both covariances gain `ridge` of the mean variance.
     """
+    codes, labels, strata, weights = gathered((codes, labels, strata, weights), axis_name)
     n_classes, n_strata, size, _ = moments.shape
     known = (labels >= 0) & (strata >= 0)
     lifted = jnp.pad(float32(codes), ((0, 0), (1, 0)), constant_values=1.0)

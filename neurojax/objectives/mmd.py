@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from neurojax.objectives.rows import float32, other_people, rbf_kernel, same
-from neurojax.objectives.shapes import Codes, Ids, Scalar
+from neurojax.objectives.rows import float32, gathered, other_people, rbf_kernel, same
+from neurojax.objectives.shapes import Axis, Codes, Ids, Scalar
 
 
 class Bank(NamedTuple):
@@ -24,16 +24,16 @@ def init_bank(size: int, width: int) -> Bank:
 
 
 def stratum_mmd(
-    codes: Codes, labels: Ids, strata: Ids, people: Ids, bank: Bank
+    codes: Codes, labels: Ids, strata: Ids, people: Ids, bank: Bank, *, axis_name: Axis = None
 ) -> tuple[Scalar, Bank]:
     """Unbiased MMD² between the strata of each class, and the bank with this batch added.
 
     Pairs of cells are weighted by the product of their sizes. Give every row label 0 for
     the marginal form, and `init_bank(0, width)` for no memory. The value may be negative.
     """
-    batch = Bank(float32(codes), labels, strata, people)
+    batch = gathered(Bank(float32(codes), labels, strata, people), axis_name)
     rows = Bank(*(jnp.concatenate(part) for part in zip(batch, bank, strict=True)))
-    n = len(codes)
+    n = len(batch.codes)
 
     # A person recurs in the bank and across visits; such pairs would look like a stratum effect.
     classmates = same(rows.labels, rows.labels) & other_people(rows.people)

@@ -2,9 +2,9 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from neurojax.objectives.shapes import Codes, Ids, Images, Mask, Scalar, Weights
+from neurojax.objectives.shapes import Axis, Codes, Ids, Images, Mask, Scalar, Weights
 
 TINY = 1e-12
 MIN_MEDIAN = 1e-3  # of squared distances, so that collapsed codes have bounded gradients
@@ -26,11 +26,32 @@ def difference(a: Array, b: Array) -> Array:
     return float32(a) - float32(b)
 
 
+def gathered(rows: PyTree, axis_name: Axis) -> PyTree:
+    """Each array with the rows of every device along the axis, in the devices' order.
+
+    It is a sum of padded copies, since shard_map knows that a sum is the same on every device and
+    does not know it of `all_gather`.
+    """
+    if axis_name is None:
+        return rows
+
+    def gather(own: Array) -> Array:
+        places = jnp.zeros((jax.lax.axis_size(axis_name), *own.shape), own.dtype)
+        every = jax.lax.psum(places.at[jax.lax.axis_index(axis_name)].set(own), axis_name)
+        return jax.lax.collapse(every, 0, 2)
+
+    return jax.tree.map(gather, rows)
+
+
 def row_mean(
-    values: Float[Array, " n"], keep: Bool[Array, " n"] | bool, weights: Weights = None
+    values: Float[Array, " n"],
+    keep: Bool[Array, " n"] | bool,
+    weights: Weights = None,
+    axis_name: Axis = None,
 ) -> Scalar:
     """The weighted mean of the kept rows, or 0 if there are none."""
     share = jnp.where(keep, jnp.ones_like(values) if weights is None else float32(weights), 0.0)
+    values, share = gathered((values, share), axis_name)
     total = share.sum()
     return jnp.sum(share * values) / jnp.where(total > 0, total, 1.0)
 
