@@ -2,18 +2,17 @@
 
 from ml_collections import ConfigDict
 
-from neurojax.defaults import base_config, with_detector, with_variants
+from neurojax.defaults import SMOKE, base_config, with_detector, with_variants
 
 VARIANTS = {
     "smoke": {
+        **SMOKE,
         "simulate.people": 12,
         "simulate.voxel_mm": 6.0,
-        "split.folds": 2,
         "detector.voxel_mm": 6.0,
         "detector.width": 8,
         "train.steps": 10,
         "train.evaluate_every": 5,
-        "evidence.resamples": 200,
     },
 }
 

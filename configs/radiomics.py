@@ -5,7 +5,7 @@ Variants, which combine with commas: `wavelets`, `detector` and `smoke`.
 
 from ml_collections import ConfigDict
 
-from neurojax.defaults import base_config, with_regions, with_variants
+from neurojax.defaults import SMOKE, base_config, with_regions, with_variants
 
 DETECTED = "hippocampus,entorhinal,parahippocampal,posterior_cingulate,ventricle"
 VARIANTS = {
@@ -17,14 +17,10 @@ VARIANTS = {
         "split.inner": 1,
     },
     "smoke": {
-        "simulate.people": 24,
-        "simulate.voxel_mm": 10.0,
-        "split.folds": 2,
-        "split.inner": 1,
+        **SMOKE,
         "regions.names": "hippocampus,precuneus,thalamus",
         "radiomics.families": "firstorder",
         "selection.most": 3,
-        "evidence.resamples": 200,
     },
 }
 

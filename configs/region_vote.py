@@ -2,18 +2,14 @@
 
 from ml_collections import ConfigDict
 
-from neurojax.defaults import base_config, with_regions, with_variants
+from neurojax.defaults import SMOKE, base_config, with_regions, with_variants
 
 VARIANTS = {
     "smoke": {
-        "simulate.people": 24,
-        "simulate.voxel_mm": 10.0,
-        "split.folds": 2,
-        "split.inner": 1,
+        **SMOKE,
         "groups.vision": "fusiform",
         "groups.speech": "ba22,angular",
         "regions.parts": 2,
-        "evidence.resamples": 200,
     },
 }
 

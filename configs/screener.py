@@ -2,19 +2,15 @@
 
 from ml_collections import ConfigDict
 
-from neurojax.defaults import base_config, with_variants
+from neurojax.defaults import SMOKE, base_config, with_variants
 
 VARIANTS = {
     "smoke": {
-        "simulate.people": 24,
-        "simulate.voxel_mm": 10.0,
-        "split.folds": 2,
-        "split.inner": 1,
+        **SMOKE,
         "slices.count": 2,
         "model.components": 8,
         "train.steps": 20,
         "train.batch": 8,
-        "evidence.resamples": 200,
     },
 }
 

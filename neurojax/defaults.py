@@ -1,6 +1,6 @@
 """The config that every recipe starts from. docs/configs.md explains each key."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -13,18 +13,23 @@ COLUMNS = (
 )  # fmt: skip
 
 
+SMOKE = {
+    "simulate.people": 24,
+    "simulate.voxel_mm": 10.0,
+    "split.folds": 2,
+    "split.inner": 1,
+    "evidence.resamples": 200,
+}
 MULTIMODAL_VARIANTS = {
     "everything": {
         "simulate.modalities": "image,pet,fmri,dwi,speech,transcript,genetic,fluid,clinical"
     },
     "smoke": {
+        **SMOKE,
         "simulate.people": 120,
         "simulate.voxel_mm": 16.0,
-        "split.folds": 2,
-        "split.inner": 1,
         "train.steps": 20,
         "train.evaluate_every": 10,
-        "evidence.resamples": 200,
     },
 }
 
@@ -126,12 +131,19 @@ def with_modalities(config: ConfigDict) -> ConfigDict:
     return config
 
 
+def listed(text: str | Sequence[str]) -> list[str]:
+    """The items of a comma-separated value. A sequence is taken as it is."""
+    if isinstance(text, str):
+        return [item.strip() for item in text.split(",") if item.strip()]
+    return list(text)
+
+
 def with_variants(
     config: ConfigDict, chosen: str, variants: Mapping[str, Mapping[str, Any]]
 ) -> ConfigDict:
     """The config, locked, after the changes of each variant in a comma-separated list."""
     config.lock()
-    for name in filter(None, chosen.split(",")):
+    for name in listed(chosen):
         if name not in variants:
             raise InputError(f"The config has no variant {name!r}. It has {', '.join(variants)}.")
         config.update_from_flattened_dict(variants[name])

@@ -10,9 +10,9 @@ import pandas as pd
 from neurojax.cohort.columns import read_roles
 from neurojax.cohort.folders import attach_scans, find_scans, is_bids
 from neurojax.cohort.joins import blank_text, has_visits, join_table, known
-from neurojax.cohort.measures import split_list
 from neurojax.cohort.presets import Preset, choose_preset
 from neurojax.cohort.sheet import Sheet, some
+from neurojax.defaults import listed
 from neurojax.errors import InputError, Problem
 from neurojax.io.tables import read_table
 
@@ -128,7 +128,7 @@ def _keep_cohorts_apart(rows: pd.DataFrame, problems: list[Problem]) -> pd.DataF
 
 def _paths(text: str) -> list[Path]:
     """Comma-separated paths, unless the whole text is one path."""
-    names = [text] if text and os.path.exists(text) else split_list(text)  # noqa: PTH110
+    names = [text] if text and os.path.exists(text) else listed(text)  # noqa: PTH110
     return [Path(name).expanduser() for name in names]
 
 

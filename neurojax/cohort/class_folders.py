@@ -1,6 +1,5 @@
 """A folder of class folders as a table, with the people recovered from the pictures."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,7 +13,7 @@ from neurojax.cohort.labels import BY_SEVERITY, CONTROLS, NEGATIVES
 from neurojax.cohort.people import TOLERATED, recover_people
 from neurojax.cohort.sheet import Sheet, some
 from neurojax.errors import InputError, Problem
-from neurojax.io.files import file_digest
+from neurojax.io.files import file_digest, walk
 from neurojax.io.scans import PICTURES
 
 PART = re.compile(r"(?i)(train(ing)?|test(ing)?|val(id(ation)?)?|dev)([-_ ]?(set|data))?")
@@ -51,7 +50,7 @@ def with_known_ids(cohort: Cohort, external: Cohort) -> Cohort:
     doubt = "Who is in both cohorts could not be told with confidence from the pictures."
     doubts = [Problem("note", doubt, GIVE_IDS, in_verdict=True)] * bool(found.attrs["doubts"])
     rows = external.rows.assign(subject=subject)
-    return replace(external, rows=rows, problems=(*external.problems, *doubts))
+    return replace(external, rows=rows).noting(doubts)
 
 
 def _listing(root: Path) -> pd.DataFrame:
@@ -92,15 +91,9 @@ def _class_comes_last(nests: set[tuple[str, ...]], root: Path) -> bool:
 
 
 def _pictures(root: Path) -> Iterator[Path]:
-    seen = set()
-    for folder, below, names in os.walk(root, followlinks=True):
-        if (real := os.path.realpath(folder)) in seen:
-            below.clear()
-            continue
-        seen.add(real)
-        below[:] = sorted(name for name in below if not name.startswith((".", "__MACOSX")))
+    for folder, _, names in walk(root):
         paths = (Path(folder, name) for name in names if name.lower().endswith(PICTURES))
-        yield from (path for path in paths if path.name[0] != "." and path.is_file())
+        yield from filter(Path.is_file, paths)
 
 
 def _with_people(found: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """A cohort in memory: its rows, their inputs, and the story of who was left out."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -78,6 +78,9 @@ class Cohort:
         return replace(
             self, rows=rows.reset_index(drop=True), measures=measures.reset_index(drop=True)
         )
+
+    def noting(self, problems: Iterable[Problem]) -> Self:
+        return replace(self, problems=(*self.problems, *problems))
 
     def exclude(self, drop: Bool[np.ndarray, " rows"], reason: str) -> Self:
         """The cohort without some rows, with the reason recorded in its flow."""

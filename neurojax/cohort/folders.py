@@ -1,6 +1,5 @@
 """Finding a cohort's scans in the folders that providers and pipelines make."""
 
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +21,7 @@ from neurojax.cohort.names import ADNI_ID, natural, nominal_years, person_keys, 
 from neurojax.cohort.sheet import LISTED, some
 from neurojax.errors import InputError, Problem
 from neurojax.io.cells import to_days
+from neurojax.io.files import walk
 from neurojax.io.scans import SCAN_SUFFIX, scan_name
 
 BIDS = r"/sub-(?P<subject>[A-Za-z0-9]+)(?:_sess?-(?P<visit>[A-Za-z0-9]+))?"
@@ -99,14 +99,9 @@ def attach_scans(rows: pd.DataFrame, scans: pd.DataFrame, problems: list[Problem
 
 def _walk(folder: Path) -> Iterator[str]:
     """Every scan under a folder: one file of an Analyze pair, and a DICOM series as its folder."""
-    visited = set()
-    for parent, folders, files in os.walk(folder.absolute(), followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:  # a link back to an ancestor
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(f for f in folders if f not in NOT_RAW and not f.startswith("."))
-        files = sorted(f for f in files if SCAN_SUFFIX.search(f) and not f.startswith("."))
+    for parent, folders, files in walk(folder.absolute()):
+        folders[:] = [name for name in folders if name not in NOT_RAW]
+        files = list(filter(SCAN_SUFFIX.search, files))
         if any(file.lower().endswith(".dcm") for file in files):
             yield parent
         yield from (f"{parent}/{f}" for f in files if not re.search(r"(?i)\.(dcm|img|img\.gz)$", f))

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from neurojax.cohort.cohort import Cohort
-from neurojax.cohort.measures import split_list
 from neurojax.cohort.names import natural
 from neurojax.cohort.sheet import Sheet, some
+from neurojax.defaults import listed
 from neurojax.errors import InputError, Problem
 
 CONTROLS = (
@@ -38,7 +38,7 @@ def _word(label: str) -> str:
 
 def merge_labels(labels: pd.Series, merge: str, classes: Sequence[str], sheet: Sheet) -> pd.Series:
     """Apply `OLD=NEW,...`, and give labels that differ only in spelling a single one."""
-    rules = [[side.strip() for side in rule.split("=")] for rule in split_list(merge)]
+    rules = [[side.strip() for side in rule.split("=")] for rule in listed(merge)]
     if any(len(rule) != 2 or not rule[0] for rule in rules):
         raise InputError(f"--config.data.merge is {merge!r}. Write it as 'EMCI=MCI,LMCI=MCI'.")
     present = (

@@ -10,18 +10,12 @@ from jaxtyping import Bool, Float, Int
 
 from neurojax.cohort.names import column_key, nearest_name
 from neurojax.cohort.sheet import Sheet, some
+from neurojax.defaults import listed
 from neurojax.io.cells import NO_VALUE, to_numbers
 
 LARGEST = 1e15  # its square must fit float32
 NEVER_INPUTS = ("subject", "label")
 MATCHED_BY_GLOBS = ("age", "entry_age", "bmi")  # the only roles that are also measurements
-
-
-def split_list(text: str | Sequence[str]) -> list[str]:
-    """The items of a comma-separated option. A sequence is taken as it is."""
-    if isinstance(text, str):
-        return [item.strip() for item in text.split(",") if item.strip()]
-    return list(text)
 
 
 def choose_features(
@@ -33,7 +27,7 @@ def choose_features(
     """The columns that names and globs select. `barred` are those that restate the label."""
     barred = barred | {s.roles[role] for s in sheets for role in NEVER_INPUTS if role in s.roles}
     chosen: list[str] = []
-    for name in split_list(features):
+    for name in listed(features):
         glob = isinstance(features, str) and re.search(r"[*?[]", name)
         if glob and not any(name in sheet.names for sheet in sheets):
             found = _matching(name, sheets, barred)

@@ -77,7 +77,7 @@ def with_rows_kept(cohort: Cohort, problems: Sequence[Problem]) -> Cohort:
         replace(each, severity="note", remedy=KEPT_WITHOUT) if each.severity == "excluded" else each
         for each in problems
     ]
-    return replace(cohort, problems=(*cohort.problems, *notes))
+    return cohort.noting(notes)
 
 
 def scan_grids(cohort: Cohort) -> dict[str, tuple]:

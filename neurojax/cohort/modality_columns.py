@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from neurojax.cohort.measures import choose_features, is_text, read_measures, sources, split_list
+from neurojax.cohort.measures import choose_features, is_text, read_measures, sources
 from neurojax.cohort.modalities import TAGGED
 from neurojax.cohort.names import loose_ids
 from neurojax.cohort.sheet import Sheet, some
+from neurojax.defaults import listed
 from neurojax.io.genotypes import GENOTYPE_SUFFIX
 
 MOST_LEVELS = 50
@@ -55,7 +56,7 @@ def chosen_inputs(
     owners: dict[str, str] = {}
     inputs = []
     for tag, names in modalities.items():
-        for name in [*split_list(names), *(_apoe_roles(sheets) if tag == "genetic" else [])]:
+        for name in [*listed(names), *(_apoe_roles(sheets) if tag == "genetic" else [])]:
             for column in _columns(name.removesuffix(AS_CATEGORY), tag, sheets, barred):
                 if owners.setdefault(column, tag) != tag:
                     message = f"The column is named as both {owners[column]} and {tag}."

@@ -59,7 +59,7 @@ def with_speech(cohort: Cohort, spectrograms: bool = False) -> Cohort:
         )
         remedy = f"Resample them all to {min(rates):,} Hz."
         note = Problem("note", message, remedy, column="audio", in_verdict=True)
-        cohort = replace(cohort, problems=(*cohort.problems, note))
+        cohort = cohort.noting([note])
     measures = pd.DataFrame([one.measures for one in heard], dtype=np.float32)
     if spectrograms:
         cohort = replace(
@@ -120,11 +120,7 @@ def each_file(
         Problem("note", str(found[row[column]]), KEPT_WITHOUT, row["file"], int(row["row"]), column)
         for row in rows[known(rows, column) & (records < 0)].to_dict("records")
     ]
-    return (
-        replace(cohort, problems=(*cohort.problems, *problems)),
-        [found[c] for c in good],
-        records,
-    )
+    return cohort.noting(problems), [found[c] for c in good], records
 
 
 def _check_series(name: str, path: str) -> Any:

@@ -14,11 +14,12 @@ from neurojax.cohort.columns import FILES, FILES_OR_TEXT, SCANS, report_absent
 from neurojax.cohort.filters import conditions, describe, meets
 from neurojax.cohort.joins import known, surplus_rows
 from neurojax.cohort.labels import CONVERTING, STABLE, conversion, merge_labels, order_classes
-from neurojax.cohort.measures import choose_features, read_measures, split_list
+from neurojax.cohort.measures import choose_features, read_measures
 from neurojax.cohort.modality_tables import choose_inputs, with_modalities
 from neurojax.cohort.names import loose_ids, one_spelling
 from neurojax.cohort.sheet import LISTED, Sheet, some
 from neurojax.cohort.visits import name_visits, place_in_time, visit_identity
+from neurojax.defaults import listed
 from neurojax.errors import Problem
 
 KEPT = (
@@ -51,7 +52,7 @@ def read_cohort(
     mapping, no row is left out for lacking an input.
     """
     problems: list[Problem] = []
-    columns, classes = dict((columns or {}).items()), tuple(dict.fromkeys(split_list(classes)))
+    columns, classes = dict((columns or {}).items()), tuple(dict.fromkeys(listed(classes)))
     sources = open_sources(str(table), join, images, preset, columns, problems)
     sheets = [source.sheet for source in sources.tables]
     barred = {

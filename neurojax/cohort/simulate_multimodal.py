@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import soundfile
 
 from neurojax.cohort import phantom
-from neurojax.cohort.measures import split_list
 from neurojax.cohort.modality_files import atlas_on_grid
 from neurojax.cohort.simulate import DISEASES, SCANNERS, check_recipe, draw_visits
+from neurojax.defaults import listed
 from neurojax.errors import InputError
-from neurojax.io.extras import require
 from neurojax.io.files import atomic
 from neurojax.io.scans import write_scan
 
@@ -41,7 +41,7 @@ def simulate_multimodal(
 ) -> Path:
     """Write the cohort, unless the folder exists, and return its table. truth.csv lies beside."""
     check_recipe(people, voxel_mm, disease, seed)
-    names, choices = sorted(set(split_list(modalities))), [*WRITERS, "genetic", *COLUMNS]
+    names, choices = sorted(set(listed(modalities))), [*WRITERS, "genetic", *COLUMNS]
     if not names or set(names) - set(choices) or not 0 <= missing < 1:
         raise InputError(
             f"simulate.modalities takes some of {','.join(choices)}, and simulate.missing a share "
@@ -161,7 +161,7 @@ def _speech(path: Path, cause: float, row: dict, grid: phantom.Grid, rng: Any) -
     jitter, shimmer = np.array([0.006, 0.04]) * np.exp(0.4 * cause + rng.normal(0, 0.15, 2))
     samples = vowel(pitch_hz, jitter, shimmer, rng.uniform(1, 2.5), 16_000, rng)
     samples += rng.normal(0, 0.002, len(samples))
-    require("soundfile", "speech").write(path, samples, 16_000)
+    soundfile.write(path, samples, 16_000)
 
 
 def _transcript(path: Path, cause: float, row: dict, grid: phantom.Grid, rng: Any) -> None:

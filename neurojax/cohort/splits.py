@@ -8,6 +8,7 @@ import pandas as pd
 from jaxtyping import Bool, Int
 
 from neurojax.cohort.cohort import Cohort
+from neurojax.cohort.sheet import some
 from neurojax.errors import InputError
 from neurojax.io.tables import read_table
 
@@ -201,7 +202,5 @@ def _check_training(cohort: Cohort, fold: Int[np.ndarray, " rows"], by_site: boo
         )
 
 
-def _some(names: Iterable[str], shown: int = 5) -> str:
-    unique = sorted(set(names))
-    more = f" and {len(unique) - shown} more" if len(unique) > shown else ""
-    return ", ".join(map(repr, unique[:shown])) + more
+def _some(names: Iterable[str]) -> str:
+    return some(sorted(set(names)))

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from types import ModuleType
 
 import numpy as np
@@ -80,7 +79,7 @@ def _examine(
             cohort = task.prepare(cohort)
         if len(cohort) and training is None:
             faults = label_problems(cohort) if getattr(task, "NEEDS_LABELS", True) else []
-            cohort = link_duplicates(_with(cohort, faults))
+            cohort = link_duplicates(cohort.noting(faults))
             if not faults:
                 leaks = find_leaks(cohort, forecast=hasattr(task, "ask"))[0]
                 split = config.split
@@ -89,7 +88,7 @@ def _examine(
         elif len(cohort) and training:
             cohort = without_shared_people(training, cohort)
     except InputError as error:
-        cohort = _with(cohort, [Problem("error", str(error))])
+        cohort = cohort.noting([Problem("error", str(error))])
     if len(cohort):
         print(*_summary(cohort, scans), sep="\n\n", end="\n\n")
     _print_list("Leaks and confounders", leaks)
@@ -98,10 +97,6 @@ def _examine(
         chosen.sort(key=lambda problem: (problem.file, problem.row or 0))
         _print_list(f"{heading} ({len(chosen):,})", list(map(str, chosen)))
     return cohort, sum(problem.severity == "error" for problem in cohort.problems)
-
-
-def _with(cohort: Cohort, problems: list[Problem]) -> Cohort:
-    return replace(cohort, problems=(*cohort.problems, *problems))
 
 
 def _print_list(heading: str, lines: list[str]) -> None:
@@ -139,7 +134,7 @@ def _without_bad_scans(cohort: Cohort) -> tuple[Cohort, list[str]]:
             elif isinstance(one, tuple):
                 problems += [Problem("note", note, file=path) for note in one]
         bad |= rows[kind].isin([p.file for p in problems if p.severity == "excluded"]).to_numpy()
-        cohort = _with(cohort, problems)
+        cohort = cohort.noting(problems)
         grids = Counter(map(_grid, headers.values())).most_common()
         shown = "; ".join(f"{count:,} of {grid}" for grid, count in grids[:3])
         lines.append(
@@ -147,7 +142,7 @@ def _without_bad_scans(cohort: Cohort) -> tuple[Cohort, list[str]]:
             f"header. {shown}{f'; {len(grids) - 3:,} other grids' * (len(grids) > 3)}"
         )
     if bad.all():
-        cohort = _with(cohort, [Problem("error", "No row has scans that can be read.")])
+        cohort = cohort.noting([Problem("error", "No row has scans that can be read.")])
     return cohort.exclude(bad, "Scan unreadable or blank"), lines
 
 

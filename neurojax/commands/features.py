@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurojax.commands.inputs import expand_scans
+from neurojax.commands.inputs import companions, expand_scans
 from neurojax.errors import InputError, Problem, raise_errors
 from neurojax.features.radiomics import Settings, extract_scan
 from neurojax.features.radiomics.masks import same_grid
 from neurojax.io.parallel import on_all_cores
-from neurojax.io.scans import Scan, read_scan, scan_name
+from neurojax.io.scans import Scan, read_scan
 from neurojax.io.tables import write_table
 
 Labeller = Callable[[Path, Scan], Scan]
@@ -84,10 +84,7 @@ def _rows(
 
 
 def _from_masks(pattern: str, paths: Sequence[Path]) -> Labeller:
-    files = {
-        path: pattern.replace("{folder}", str(path.parent)).replace("{name}", scan_name(path))
-        for path in paths
-    }
+    files = companions(pattern, paths)
     owners = {file: path for path, file in files.items()}
     for path, file in files.items():
         if "{name}" in pattern and owners[file] != path:

@@ -17,6 +17,14 @@ def expand_scans(arguments: Sequence[str]) -> list[Path]:
     return list(dict.fromkeys(scans))
 
 
+def companions(pattern: str, paths: Sequence[Path]) -> dict[Path, str]:
+    """Each scan's mask or PET, from a pattern in which {folder} and {name} stand for the scan's."""
+    return {
+        path: pattern.replace("{folder}", str(path.parent)).replace("{name}", scan_name(path))
+        for path in paths
+    }
+
+
 def output_names(paths: Sequence[Path]) -> dict[Path, str]:
     """Each scan's name, after as many of its folders as it takes to tell it from the others."""
     parts = {path: [*path.absolute().parts[1:-1], scan_name(path.absolute())] for path in paths}

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from neurojax.commands.inputs import expand_scans, output_names
+from neurojax.commands.inputs import companions, expand_scans, output_names
 from neurojax.errors import InputError, Problem, raise_errors
 from neurojax.imaging import pipeline, tissue, warp
 from neurojax.imaging.atlas import DEFAULT_ATLAS, load_atlas, tissue_atlas
@@ -18,7 +18,7 @@ from neurojax.imaging.store import Registered, registered, registered_pet
 from neurojax.imaging.template import grid_affine
 from neurojax.io.files import atomic
 from neurojax.io.parallel import on_all_cores
-from neurojax.io.scans import read_scan, scan_name, write_scan
+from neurojax.io.scans import read_scan, write_scan
 from neurojax.io.tables import write_table
 from neurojax.report.qc import write_qc
 
@@ -76,10 +76,7 @@ def preprocess(
 
 
 def _pet_files(pattern: str, paths: Sequence[Path]) -> dict[Path, str]:
-    files = {
-        path: pattern.replace("{folder}", str(path.parent)).replace("{name}", scan_name(path))
-        for path in paths
-    }
+    files = companions(pattern, paths)
     if pattern and len(set(files.values())) < len(paths):
         raise InputError("Several scans would get one PET scan. Use {name} or {folder} in --pet.")
     return files

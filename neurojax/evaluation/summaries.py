@@ -32,6 +32,10 @@ def p_value(p: float | None) -> str:
     return number(p, 3)
 
 
+def first_repeat(table: pd.DataFrame) -> pd.DataFrame:
+    return (table[table["repeat"] == 0] if "repeat" in table else table).reset_index(drop=True)
+
+
 def listed(names: Sequence[str]) -> str:
     """`a, b and c`."""
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -8,7 +8,6 @@ import numpy as np
 from jaxtyping import Float
 
 from neurojax.errors import InputError
-from neurojax.io.extras import require
 
 RATE = 16_000
 SECONDS = (0.1, 3600.0)
@@ -26,7 +25,9 @@ class Recording(NamedTuple):
 
 def read_audio(path: str | Path) -> Recording:
     """The mean of the channels, at 16 kHz."""
-    soundfile = require("soundfile", "speech")
+    import soundfile
+    import soxr
+
     if not Path(path).is_file():
         raise InputError(f"{path}: There is no such file. Check the path.")
     try:
@@ -44,7 +45,7 @@ def read_audio(path: str | Path) -> Recording:
     if samples.min() == samples.max():
         raise InputError(f"{path}: The recording is silent. Replace it.")
     if rate != RATE:
-        samples = require("soxr", "speech").resample(samples, rate, RATE)
+        samples = soxr.resample(samples, rate, RATE)
     return Recording(samples, rate)
 
 

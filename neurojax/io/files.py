@@ -46,4 +46,18 @@ def file_digest(path: Path) -> str:
 
 def cache_folder() -> Path:
     """Where shards, preprocessed scans and compilations are kept. All of it can be rebuilt."""
-    return Path(os.environ.get("NEUROJAX_CACHE", "data/shards")).resolve()
+    in_clone = Path.cwd() == Path(__file__).resolve().parents[2]  # elsewhere, data/ is the user's
+    usual = "data/shards" if in_clone else "runs/.cache"
+    return Path(os.environ.get("NEUROJAX_CACHE") or usual).resolve()
+
+
+def walk(root: Path) -> Iterator[tuple[str, list[str], list[str]]]:
+    """As `os.walk`, sorted and without hidden names. Links are followed, but never in a circle."""
+    visited = set()
+    for parent, folders, files in os.walk(root, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        yield parent, folders, sorted(name for name in files if not name.startswith("."))

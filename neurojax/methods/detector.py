@@ -13,9 +13,11 @@ from ml_collections import ConfigDict
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.images import scan_digest
 from neurojax.cohort.splits import hold_out
+from neurojax.defaults import listed
 from neurojax.errors import InputError
 from neurojax.features.regions import parse_regions
 from neurojax.features.regions_crops import as_inputs
+from neurojax.imaging.atlas import load_atlas
 from neurojax.io.files import digest
 from neurojax.io.tables import write_table
 from neurojax.methods.baselines import atlas, label_prior
@@ -38,7 +40,8 @@ def check(config: ConfigDict) -> None:
         raise InputError("The detector is one network, not an ensemble. Leave split.inner at 1.")
     if config.evidence.shuffle_labels:
         raise InputError("A detector uses no diagnoses. Leave evidence.shuffle_labels off.")
-    if "atlas" in config.baselines.replace(" ", "").split(","):
+    if "atlas" in listed(config.baselines):
+        load_atlas()  # a missing extra is named before any scan is registered
         atlas.counterparts(parse_regions(config.regions.names))
 
 

@@ -11,8 +11,9 @@ from ml_collections import ConfigDict
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.modalities import RECORDS
 from neurojax.errors import InputError
+from neurojax.evaluation.calibration import person_weights
 from neurojax.methods.parts import modality_report, multimodal
-from neurojax.methods.parts.encoders import Encoded, encode, fit_encoders, person_shares
+from neurojax.methods.parts.encoders import Encoded, encode, fit_encoders
 from neurojax.methods.parts.fusion_loss import GraphLearner
 from neurojax.methods.parts.neighbours import edge_weights, nearest, typical_distances
 from neurojax.models.graph import GRAPHS, SOURCES, Answer, GraphNet
@@ -56,7 +57,7 @@ def fit(train: Cohort, config: ConfigDict, run: Run) -> Model:
         "neighbours": neighbours[place],
         "edges": edges[place],
         "label": np.int32(train.labels),
-        "weight": np.float32(person_shares(train)),
+        "weight": np.float32(person_weights(train.rows["subject"])),
     }
     table = nodes._asdict() | {"degrees": 1 + edges.sum(axis=-1)}
     constants = multimodal.trust_and_people(train, config)

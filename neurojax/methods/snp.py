@@ -5,6 +5,7 @@ import pandas as pd
 from ml_collections import ConfigDict
 
 from neurojax.cohort.cohort import Cohort
+from neurojax.defaults import listed
 from neurojax.errors import InputError
 from neurojax.methods import forecaster
 from neurojax.models.flows import FLOWS
@@ -41,7 +42,7 @@ def explain(model: Model, train: Cohort, held_out: Cohort, run: Run) -> list[Sec
 
 def network(design: Model) -> NeuralProcess:
     """The network that the config's `model` block describes."""
-    flows = tuple(filter(None, design["flows"].replace(" ", "").split(",")))
+    flows = tuple(listed(design["flows"]))
     rules = {
         "flows": (set(flows) <= set(FLOWS), f"Give any of {', '.join(FLOWS)}, or nothing."),
         "flow_steps": (design["flow_steps"] > 0, "Give 1 or more, or empty model.flows."),

@@ -14,6 +14,7 @@ from neurojax.cohort.modalities import RECORDS
 from neurojax.cohort.modality_files import with_speech
 from neurojax.cohort.splits import hold_out
 from neurojax.errors import InputError
+from neurojax.evaluation.calibration import person_weights
 from neurojax.features.logmel import BANDS
 from neurojax.methods.baselines.voice import speech_alone
 from neurojax.methods.parts import age_matching, modality_report, multimodal
@@ -96,8 +97,7 @@ def fit(train: Cohort, config: ConfigDict, run: Run) -> Model:
 
     def rows(chosen: np.ndarray) -> Rows:
         row, start = _windows(train, chosen & (labels >= 0), model["frames"])
-        person = pd.factorize(train.groups[row])[0]
-        weight = (1 / np.bincount(person)[person]).astype(np.float32)
+        weight = person_weights(train.groups[row]).astype(np.float32)
         columns = {"label": labels[row], "logits": logits[row], "weight": weight}
         return Rows(
             len(row),

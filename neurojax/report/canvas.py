@@ -21,7 +21,7 @@ from matplotlib.ticker import MaxNLocator
 PAGE_WIDTH = 8.8  # inches, as are all lengths here
 LETTER = 0.072
 LINE = 0.16
-INK, MUTED, FAINT = "#1c2430", "#5b6675", "#d9dee5"
+INK, MUTED = "#1c2430", "#5b6675"
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a user's `$x$` is not a formula
     "svg.fonttype": "none",

@@ -9,7 +9,8 @@ from scipy.special import softmax
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.modalities import RECORDS, modality
 from neurojax.cohort.splits import inner_parts
-from neurojax.methods.parts.encoders import fit_encoders, person_shares
+from neurojax.evaluation.calibration import person_weights
+from neurojax.methods.parts.encoders import fit_encoders
 from neurojax.records import Model, Predictions, Run
 from neurojax.training import wide
 from neurojax.training.loop import seed_of
@@ -30,7 +31,8 @@ def fit(train: Cohort, config: ConfigDict, run: Run) -> Model:
     train = train.take(wide.sample_people(train, width, seed))
     x, y = np.concatenate(list(_joined(scalers, train))), np.eye(len(train.classes))[train.labels]
     experts = FOCUSED if {"image", "pet"} & set(scalers) else SPARSE  # as the encoders choose
-    ridge = fit_ridge(x, y, person_shares(train), inner_parts(train, wide.PARTS, seed), experts)
+    weights = person_weights(train.rows["subject"])
+    ridge = fit_ridge(x, y, weights, inner_parts(train, wide.PARTS, seed), experts)
     return {"scalers": scalers, "slopes": np.float64(ridge.slopes), "at_0": ridge.intercept}
 
 

@@ -6,6 +6,7 @@ from ml_collections import ConfigDict
 from scipy.special import softmax
 
 from neurojax.cohort.cohort import Cohort
+from neurojax.methods.parts.tuning import as_linear, logits
 from neurojax.records import Model, Predictions, Run
 
 TASK = "classify"
@@ -22,16 +23,11 @@ def fit(train: Cohort, config: ConfigDict, run: Run) -> Model:
         "sites": sorted(set(train.rows["site"]) - {""}),
     }
     fitted = LogisticRegression(max_iter=1000).fit(_inputs(model, train), train.labels)
-    slopes = np.zeros((fitted.coef_.shape[1], len(train.classes)))
-    intercept = np.full(len(train.classes), -30.0)  # for a class that training lacks
-    intercept[fitted.classes_] = 0.0
-    modelled = fitted.classes_[-len(fitted.coef_) :]  # two classes share one logit
-    slopes[:, modelled], intercept[modelled] = fitted.coef_.T, fitted.intercept_
-    return model | {"slopes": slopes, "intercept": intercept}
+    return model | {"linear": as_linear(fitted, len(train.classes))}
 
 
 def predict(model: Model, rows: Cohort) -> Predictions:
-    return Predictions(softmax(_inputs(model, rows) @ model["slopes"] + model["intercept"], axis=1))
+    return Predictions(softmax(logits(model["linear"], _inputs(model, rows)), axis=1))
 
 
 def _inputs(model: Model, cohort: Cohort) -> Float[np.ndarray, "rows inputs"]:

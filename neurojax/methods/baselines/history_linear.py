@@ -6,6 +6,7 @@ from ml_collections import ConfigDict
 from neurojax.cohort.cohort import Cohort
 from neurojax.methods.parts import summary_models
 from neurojax.methods.parts.summary_models import Matrix
+from neurojax.methods.parts.tuning import as_linear, logits
 from neurojax.records import Model, Predictions, Run
 
 TASK = "forecast"
@@ -24,17 +25,15 @@ def _logistic(inputs: Matrix, labels: np.ndarray) -> Model:
     from sklearn.linear_model import LogisticRegression
 
     fitted = LogisticRegression(C=1 / PENALTY, max_iter=1000).fit(inputs, labels)
-    weights = np.column_stack([fitted.intercept_, fitted.coef_])
-    # With two classes scikit-learn gives the second's logit alone.
-    return {"weights": np.vstack([0 * weights, weights]) if len(weights) == 1 else weights}
+    return {"linear": as_linear(fitted, len(fitted.classes_))}
 
 
 def _ridge(inputs: Matrix, values: np.ndarray) -> Model:
     from sklearn.linear_model import Ridge
 
     fitted = Ridge(PENALTY).fit(inputs, values)
-    return {"weights": np.append(fitted.intercept_, fitted.coef_)[None]}
+    return {"linear": np.append(fitted.coef_, fitted.intercept_)[:, None]}
 
 
 def _apply(model: Model, inputs: Matrix) -> Matrix:
-    return model["weights"][:, 0] + inputs @ model["weights"][:, 1:].T
+    return logits(model["linear"], inputs)

@@ -8,8 +8,7 @@ from ml_collections import ConfigDict
 from neurojax.cohort.cohort import Cohort
 from neurojax.evaluation.bootstrap import Bootstrap
 from neurojax.evaluation.metrics import auc
-from neurojax.evaluation.summaries import cell
-from neurojax.methods.parts.modality_report import first_repeat
+from neurojax.evaluation.summaries import cell, first_repeat
 from neurojax.records import Section
 
 CALIPER_YEARS = 3.0

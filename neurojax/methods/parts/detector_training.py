@@ -29,6 +29,7 @@ JITTER = 4
 @dataclass(frozen=True)
 class Learner:
     net: Detector
+    STATE_COUNTS_STEPS = True  # so gradient accumulation does not hurry the schedule
 
     def init(self, key: PRNGKeyArray, batch: Batch, constants: PyTree) -> tuple[PyTree, PyTree]:
         return self.net.init(key, as_inputs(batch["x"]))["params"], jnp.float32(0)

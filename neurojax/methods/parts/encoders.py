@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Bool, Float
 from scipy.linalg import eigh
 from scipy.special import log_softmax, softmax
@@ -18,6 +17,7 @@ from scipy.special import log_softmax, softmax
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.modalities import modalities, modality
 from neurojax.errors import InputError
+from neurojax.evaluation.calibration import person_weights
 from neurojax.records import Model
 from neurojax.training.ridge import FOCUSED, PLAIN, SPARSE
 from neurojax.training.wide import Target, fit_wide, one_hot, standardised, wide_scores
@@ -101,18 +101,13 @@ def best_gain(evidence: Float[np.ndarray, "rows classes"], cohort: Cohort) -> fl
     """What held-out evidence must be multiplied by to be log-odds, under a prior centred on 1."""
     logits = log_prior(cohort) + GAINS[:, None, None] * evidence
     truth = np.nan_to_num(one_hot(cohort.labels, len(cohort.classes)))
-    fit = np.einsum("gnc,nc,n->g", log_softmax(logits, axis=-1), truth, person_shares(cohort))
+    weights = person_weights(cohort.rows["subject"])
+    fit = np.einsum("gnc,nc,n->g", log_softmax(logits, axis=-1), truth, weights)
     return float(GAINS[np.argmax(fit - 2 * np.log(GAINS) ** 2)])
 
 
-def person_shares(cohort: Cohort) -> Float[np.ndarray, " rows"]:
-    """Weights that sum to 1 for each person."""
-    person = pd.factorize(cohort.rows["subject"])[0]
-    return 1 / np.bincount(person)[person]
-
-
 def log_prior(cohort: Cohort, weights: np.ndarray | None = None) -> Float[np.ndarray, " classes"]:
-    weights = person_shares(cohort) if weights is None else weights
+    weights = person_weights(cohort.rows["subject"]) if weights is None else weights
     counts = np.bincount(cohort.labels + 1, weights, len(cohort.classes) + 1)[1:] + 1e-3
     return np.log(counts / counts.sum())
 

@@ -12,7 +12,7 @@ from neurojax.cohort.modalities import modality
 from neurojax.evaluation.bootstrap import Bootstrap, Estimate
 from neurojax.evaluation.metrics import mauc
 from neurojax.evaluation.paired import LEVEL, compare, paired_bootstrap
-from neurojax.evaluation.summaries import cell, listed, p_value
+from neurojax.evaluation.summaries import cell, first_repeat, listed, p_value
 from neurojax.methods.cdaa_explain import loss_curves
 from neurojax.methods.parts.encoders import Encoded, encode
 from neurojax.records import Model, Predictions, Run, Section
@@ -41,10 +41,6 @@ def examine(
         table[f"has {name}"] = modality(held_out, name)[0]
         table = table.join(decide(model["rule"], raw)[columns].add_prefix(f"no {name} "))
     return table
-
-
-def first_repeat(table: pd.DataFrame) -> pd.DataFrame:
-    return (table[table["repeat"] == 0] if "repeat" in table else table).reset_index(drop=True)
 
 
 def conclude(

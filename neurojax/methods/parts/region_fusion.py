@@ -8,7 +8,7 @@ from jaxtyping import Float
 from ml_collections import ConfigDict
 
 from neurojax.cohort.cohort import Cohort
-from neurojax.cohort.measures import split_list
+from neurojax.defaults import listed
 from neurojax.features.regions import parse_regions, structures_of
 from neurojax.methods.parts import regional
 from neurojax.methods.parts.tuning import Examples
@@ -34,7 +34,7 @@ def _group_of(name: str, config: ConfigDict) -> str:
         if regions and name in structures_of(parse_regions(regions)):
             return group
     for group, globs in config.group_columns.items():
-        if any(fnmatch.fnmatchcase(name.lower(), glob.lower()) for glob in split_list(globs)):
+        if any(fnmatch.fnmatchcase(name.lower(), glob.lower()) for glob in listed(globs)):
             return group
     return "obesity" if name == "BMI" else "other"
 

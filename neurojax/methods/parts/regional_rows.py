@@ -1,7 +1,5 @@
 """Leaving out the rows in which regions cannot be found."""
 
-from dataclasses import replace
-
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -40,5 +38,5 @@ def with_usable_scans(cohort: Cohort, config: ConfigDict) -> Cohort:
     faults = on_all_cores(fault, cohort.rows["image"].tolist(), "Checking scans")
     if all(faults) and is_study(config):  # `predict` gives each row's reason instead
         raise InputError(f"No scan can be used. {faults[0]}")
-    cohort = replace(cohort, problems=(*cohort.problems, *filter(None, faults)))
+    cohort = cohort.noting(filter(None, faults))
     return cohort.exclude(np.array([one is not None for one in faults]), "Not a T1 in MNI space")

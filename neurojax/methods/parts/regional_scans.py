@@ -12,6 +12,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from neurojax.cohort.cohort import Cohort
+from neurojax.defaults import listed
 from neurojax.errors import InputError, Problem
 from neurojax.features.radiomics import Settings
 from neurojax.features.regions import parse_regions
@@ -75,7 +76,7 @@ def prepare(cohort: Cohort, config: ConfigDict) -> Cohort:
     cohort = with_usable_scans(cohort, config)
     if "pet" in cohort.rows and (cohort.rows["pet"] != "").any() and not has_pet(cohort):
         remedy = "To use it and leave those rows out, set data.channels=image,pet."
-        cohort = replace(cohort, problems=(*cohort.problems, Problem("note", PET_UNUSED, remedy)))
+        cohort = cohort.noting([Problem("note", PET_UNUSED, remedy)])
     if config.regions.detector and is_study(config):
         _refuse_known_people(cohort, config.regions.detector)
     return cohort
@@ -151,7 +152,7 @@ def _texture(config: ConfigDict, resample_mm: float) -> dict[str, Any]:
         raise InputError(
             "radiomics.distances and log_sigmas_mm take numbers between commas, such as 1,3."
         ) from error
-    lists = {"families": own.families.replace(" ", "").split(","), "distances": distances}
+    lists = {"families": listed(own.families), "distances": distances}
     return texture | lists | {"wavelet": own.wavelet, "log_sigmas_mm": sigmas}
 
 

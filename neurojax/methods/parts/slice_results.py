@@ -15,7 +15,7 @@ from neurojax.cohort.views import as_float32
 from neurojax.evaluation import metrics as m
 from neurojax.evaluation.bootstrap import Bootstrap, Summary
 from neurojax.evaluation.calibration import apply_calibration
-from neurojax.evaluation.summaries import cell, listed, number
+from neurojax.evaluation.summaries import cell, first_repeat, listed, number
 from neurojax.records import Model, Predictions, Run, Section
 from neurojax.tasks.classify_scores import probabilities, risk
 
@@ -75,7 +75,7 @@ class Scored:
     """The labelled held-out slices of the first repeat, their people, and intervals for both."""
 
     def __init__(self, details: pd.DataFrame, cohort: Cohort, config: ConfigDict):
-        details = details.query("repeat == 0") if "repeat" in details else details
+        details = first_repeat(details)
         self.classes = cohort.classes
         self.slices = details[details["label"].isin(self.classes)]
         self.people = person_means(self.slices)
