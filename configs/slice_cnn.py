@@ -22,6 +22,7 @@ VARIANTS = {
         "evidence.resamples": 200,
     },
 }
+SWEEPS = {"networks": ["plain", "resnet50", "efficientnet", "vit", "cnn_lstm"]}
 
 
 def get_config(variant: str = "") -> ConfigDict:

@@ -39,6 +39,15 @@ VARIANTS: dict[str, dict] = {
     "householder": {"model.flows": "householder"},
     "no_shortcut": {"model.shortcut": False},
 }
+SWEEPS = {
+    "ablations": [
+        "no_flow", "np_flow", "np", "deterministic_only", "latent_only", "flow_only",
+        "householder", "no_shortcut",
+    ],
+    "flow_steps": ["model.flow_steps=1,2,4,8"],
+    "width": ["model.width=16,32,64,128"],
+    "depth": ["model.layers=0,1,2,3"],
+}  # fmt: skip
 
 
 def get_config(variant: str = "") -> ConfigDict:

@@ -26,6 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if "config" in arguments:
             from neurojax.study.configs import load_config
 
+            arguments |= {"recipe": arguments["config"]} if command == "sweep" else {}
             arguments["config"] = load_config(arguments["config"], changes)
         elif changes or not command:
             raise InputError("Name a recipe with --config, such as --config=cdaa. See --help.")
@@ -113,8 +114,18 @@ def _parser() -> argparse.ArgumentParser:
     add("submission", type=Path)
     add("truth", type=Path)
 
-    add = command("report", "draw a study's report again from its saved results")
-    add("workdirs", nargs="+", type=Path, metavar="WORKDIR")
+    add = command("sweep", "run seeds and variants of one config, and compare them")
+    add("--config", required=True, help=CONFIG_HELP)
+    add("--variants", type=_list_of(str), help="the recipe's variants or sweeps, such as ablations")
+    add("--vary", action="append", metavar="KEY=A,B", help="values to try; repeat it for a grid")
+    add("--seeds", type=_list_of(int), help="such as 10,20,30; by default the config's")
+    add("--part", metavar="I/N", help="run one share of the studies, in a job array")
+    add("--reports", action="store_true", help="also give each study a final model and a report")
+    add("--workdir", type=Path, help="where to write; by default runs/<method>-sweep-<hash>")
+
+    add = command("report", "draw a study's report again, or compare several on shared folds")
+    add("workdirs", nargs="+", type=Path, metavar="WORKDIR", help="studies, or a sweep's folder")
+    add("--out", type=Path, help="the folder for a comparison; by default the one that holds all")
     return parser
 
 

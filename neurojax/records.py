@@ -83,3 +83,5 @@ class Evidence:
     metrics: Metrics
     verdict: str  # the report's first paragraph
     sections: list[Section]
+    # By method, then by the few metrics that studies are compared on: its value, then resamples.
+    headlines: Mapping[str, Mapping[str, np.ndarray]] = field(default_factory=dict)

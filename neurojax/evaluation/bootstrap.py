@@ -1,6 +1,6 @@
 """Intervals from resampling people. All metrics and methods share one set of resamples."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -90,6 +90,16 @@ def average(estimates: Sequence[Estimate]) -> Estimate:
         min(each.trials for each in estimates),
         tuple(float(np.mean([pick(each) for each in ends])) for pick in (min, max)),
     )
+
+
+def resampled(
+    estimates: Mapping[str, Mapping[str, Estimate]], keys: Sequence[str]
+) -> dict[str, dict[str, np.ndarray]]:
+    """By method and key, the value and then its resamples: all that a later paired test needs."""
+    return {
+        name: {key: np.append(own[key].value, own[key].draws) for key in keys if key in own}
+        for name, own in estimates.items()
+    }
 
 
 def plain(number: float) -> float | None:

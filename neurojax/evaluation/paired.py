@@ -54,6 +54,13 @@ def paired_bootstrap(method: Estimate, baseline: Estimate) -> Difference:
     return Difference(value, error, method.n, method.trials, "paired bootstrap")
 
 
+def resampled_difference(gaps: Float[np.ndarray, " samples"]) -> Difference:
+    """From a difference in the sample, followed by that in each of its resamples."""
+    draws = gaps[1:][np.isfinite(gaps[1:])]
+    error = draws.std(ddof=1) if len(draws) > 1 else np.nan
+    return Difference(gaps[0], error, 0, 0, "paired bootstrap")
+
+
 def holm(p: Float[np.ndarray, " tests"]) -> Float[np.ndarray, " tests"]:
     """Holm's step-down adjustment. A test that could not be made stays NaN and is not counted."""
     order = np.argsort(p)[: np.isfinite(p).sum()]

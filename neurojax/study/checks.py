@@ -10,6 +10,7 @@ from neurojax.study.fitting import targets_of
 from neurojax.study.harmonise import COMBAT
 from neurojax.study.inputs import scan_recipe
 from neurojax.study.plugins import listed, load_method, short_name, task_of
+from neurojax.study.search import candidates, check_search
 from neurojax.tasks.classify import check_targets
 from neurojax.training.loop import Settings
 
@@ -31,9 +32,11 @@ def check_config(config: ConfigDict) -> ModuleType:
     if config.harmonise.reference_site and config.split.by:
         raise InputError("harmonise.reference_site would be left out of a fold. Split by person.")
     check_targets(targets_of(config))
-    Settings(**config.train)
-    if hasattr(methods[0], "check"):
-        methods[0].check(config)
+    check_search(config, methods[0])
+    for candidate in candidates(config).values():
+        Settings(**candidate.train)
+        if hasattr(methods[0], "check"):
+            methods[0].check(candidate)
     return task_of(methods[0])
 
 

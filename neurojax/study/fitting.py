@@ -14,9 +14,11 @@ from ml_collections import ConfigDict
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.splits import TEST_SHARE, hold_out, inner_parts
 from neurojax.errors import InputError
+from neurojax.evaluation.calibration import person_weights
 from neurojax.io.models import load_model, save_model
 from neurojax.records import Model, Predictions, Run
-from neurojax.study.plugins import load_method, task_of
+from neurojax.study.plugins import code_digest, load_method, task_of
+from neurojax.tasks.classify_scores import probabilities
 from neurojax.tasks.task import Targets
 from neurojax.training.loop import seed_of
 
@@ -60,10 +62,21 @@ def cross_fit(
     rule = task.calibrate(unseen, train.classes, targets_of(config))
     name = str(Path(name).resolve()) if name.endswith(".py") else name
     model = {"method": name, "classes": list(train.classes), "members": members, "rule": rule}
+    model["code"] = code_digest(name)
+    if config.search:
+        model["inner_loss"] = log_loss(task.decide(rule, unseen), train.classes)
     model["unscored"] = task.given_away(train) if hasattr(task, "given_away") else []
     if hasattr(method, "operating_points"):
         model["points"] = method.operating_points(task.decide(rule, unseen), train.classes, config)
     return model
+
+
+def log_loss(predictions: pd.DataFrame, classes: Sequence[str]) -> float:
+    """The mean over people of minus the log of the probability given to each row's label."""
+    known = predictions[predictions["label"].isin(classes)]
+    truths = pd.Index(classes).get_indexer(known["label"])
+    given = probabilities(known, classes)[np.arange(len(known)), truths]
+    return float(np.average(-np.log(given.clip(1e-12)), weights=person_weights(known["subject"])))
 
 
 def _fit_member(

@@ -19,6 +19,7 @@ from neurojax.study.fitting import cross_fit, held_out_predictions, inner_held_o
 from neurojax.study.harmonise import fit_harmonise, harmonised
 from neurojax.study.plugins import listed, load_method, short_name
 from neurojax.study.progress import BASELINE_COST, Tracker, tracking
+from neurojax.study.search import candidates, searched_fit
 
 SCRATCH = "unfinished"  # members, baselines and checkpoints, kept until the study ends
 
@@ -31,6 +32,7 @@ class Fold:
     train: Cohort
     held_out: Cohort | None
     columns: dict[str, int]  # that mark its predictions
+    explained: bool = False
 
 
 @dataclass
@@ -39,6 +41,7 @@ class Results:
     embeddings: list[pd.DataFrame] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
     details: list[pd.DataFrame] = field(default_factory=list)  # from the method's `examine`
+    searches: list[pd.DataFrame] = field(default_factory=list)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {name: pd.concat(each, ignore_index=True) for name, each in self.predictions.items()}
@@ -51,20 +54,24 @@ def fit_folds(
     config: ConfigDict,
     inputs: Model,
     workdir: Path,
+    scores_only: bool = False,
 ) -> tuple[Results, Results]:
     """Held-out results, and those for the external cohort. `inputs` is saved in each model."""
+    needs_final = external is not None or not scores_only
     names = [config.method, *listed(config.baselines)]
     count = sum(split.max() + 1 for split in splits)
     baselines = BASELINE_COST * (len(names) - 1) * (count + (external is not None))
     held_out, outside = Results(), Results()
-    with tracking(workdir, count + 1 + baselines) as tracker:
+    with tracking(workdir, count + needs_final + baselines) as tracker:
         for repeat, split in enumerate(splits):
             for k in range(split.max() + 1):
                 fold = _fold(cohort, split, k, repeat, len(splits))
+                fold = replace(fold, explained=fold.number == 1 and not scores_only)
                 _fit_fold(fold, names, config, inputs, workdir, tracker, held_out)
         final = Fold("Final model", Path(), 0, cohort, external, {})
         names = names if external is not None else names[:1]
-        _fit_fold(final, names, config, inputs, workdir, tracker, outside)
+        if needs_final:
+            _fit_fold(final, names, config, inputs, workdir, tracker, outside)
     return held_out, outside
 
 
@@ -103,25 +110,27 @@ def _fit_fold(
         scratch = workdir / SCRATCH / fold.folder / short_name(name)
         folder = scratch / "model" if place else workdir / fold.folder / "model"
         cost = BASELINE_COST if place else 1
-        with tracker.fitting(fold.title, short_name(name), cost, len(inner)) as log:
+        fit = cross_fit if place else searched_fit
+        members = len(inner) * (1 if place else len(candidates(config)))
+        with tracker.fitting(fold.title, short_name(name), cost, members) as log:
             if not folder.exists():
-                model = cross_fit(
-                    name, train, inner, config, replace(run, checkpoints=scratch, log=log)
-                )
+                model = fit(name, train, inner, config, replace(run, checkpoints=scratch, log=log))
                 if not place:
                     model |= {"inputs": inputs, "harmonise": steps, "novelty": _novelty(train)}
                     model["encoder"] = encoder
                 save_model(folder, model)
+        model = load_model(folder)  # as `predict` will, and as a resumed study would
+        if "search" in model:
+            results.searches.append(pd.DataFrame({"model": fold.title, **model["search"]}))
         if held_out is None:
             continue
-        model = load_model(folder)  # as `predict` will, and as a resumed study would
         table, codes = held_out_predictions(model, held_out)
         results.predictions[short_name(name)].append(_marked(table, fold))
         if codes.size and not place:
             results.embeddings.append(_marked(codes, fold))
         if fold.number and not place and hasattr(method := load_method(name), "examine"):
             results.details.append(_marked(method.examine(model, held_out), fold))
-        if fold.number == 1 and not place and hasattr(method := load_method(name), "explain"):
+        if fold.explained and not place and hasattr(method := load_method(name), "explain"):
             own = train.take(~inner[0])
             results.sections += method.explain(model["members"][0], own, held_out, run)
 

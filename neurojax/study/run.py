@@ -23,6 +23,7 @@ from neurojax.study.checks import check_config, check_inputs
 from neurojax.study.codes import checked_for_codes, encoders_fingerprint, shared_folds
 from neurojax.study.conclusion import conclude
 from neurojax.study.folds import SCRATCH, fit_folds
+from neurojax.study.headlines import HEADLINES
 from neurojax.study.inputs import (
     fingerprint,
     read_cohorts,
@@ -35,8 +36,13 @@ from neurojax.study.workdir import claimed, default_workdir, describe_study
 from neurojax.training.process import tune_process
 
 
-def run_study(config: ConfigDict, workdir: str | Path | None = None) -> Path:
-    """Run or resume the study that a config describes, and return its workdir."""
+def run_study(
+    config: ConfigDict, workdir: str | Path | None = None, *, scores_only: bool = False
+) -> Path:
+    """Run or resume the study that a config describes, and return its workdir.
+
+    With `scores_only` it stops at the predictions and metrics, and a later run adds the rest.
+    """
     tune_process(large_steps=config.data.channels != "none")
     task = check_config(config)
     cohort, external = read_cohorts(config, task)
@@ -52,12 +58,13 @@ def run_study(config: ConfigDict, workdir: str | Path | None = None) -> Path:
     check_inputs(cohort, config)
     _splits(cohort, config)  # a split that cannot work fails before any scan is read
     with claimed(workdir, study):
-        if (workdir / "report.html").exists():
+        if (workdir / (HEADLINES if scores_only else "report.html")).exists():
             print("This study has finished already.")
         else:
-            print(_conduct(cohort, external, config, study, workdir))
+            print(_conduct(cohort, external, config, study, workdir, scores_only))
         shutil.rmtree(workdir / SCRATCH, ignore_errors=True)
-    print(f"Report: {workdir / 'report.html'}")
+    if not scores_only:
+        print(f"Report: {workdir / 'report.html'}")
     return workdir
 
 
@@ -78,10 +85,9 @@ def _conduct(
     config: ConfigDict,
     study: dict[str, Any],
     workdir: Path,
+    scores_only: bool,
 ) -> str:
     """Everything after the workdir is claimed. The report comes last; returns its verdict."""
-    from neurojax.report import write_report
-
     recipe = scan_recipe(cohort, config)
     cohort = with_images(cohort, recipe, qc=workdir / "qc.html")
     cohort = link_duplicates(_method_prepared(cohort, config))
@@ -102,9 +108,13 @@ def _conduct(
     _write_splits(workdir, cohort, splits)
 
     inputs = _inputs(cohort, recipe, config)
-    held_out, outside = fit_folds(cohort, external, splits, config, inputs, workdir)
-    sections = [
-        *conclude(cohort, held_out, external, outside, config, workdir),
+    held_out, outside = fit_folds(cohort, external, splits, config, inputs, workdir, scores_only)
+    sections = conclude(cohort, held_out, external, outside, config, workdir, scores_only)
+    if scores_only:
+        return sections[0].text
+    from neurojax.report import write_report
+
+    sections += [
         narrative.methods_section(config, cohort, recipe, splits[0].max() + 1),
         narrative.provenance_section(study),
     ]

@@ -107,4 +107,5 @@ def evaluate(
         results.metrics,
         classify_sections.verdict(results, targets),
         classify_sections.sections(results, targets),
+        results.headlines,
     )

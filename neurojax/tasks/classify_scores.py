@@ -10,12 +10,13 @@ from neurojax.cohort.cohort import Cohort
 from neurojax.errors import InputError
 from neurojax.evaluation import metrics as m
 from neurojax.evaluation import paired
-from neurojax.evaluation.bootstrap import Bootstrap, Estimate, Summary, average
+from neurojax.evaluation.bootstrap import Bootstrap, Estimate, Summary, average, resampled
 from neurojax.records import Metrics
 from neurojax.tasks.task import Targets
 
 OR = "|"  # between the classes of a conformal set
 COMPARED = ("auc", "balanced_accuracy", "age_mae")
+HEADLINES = ("auc", "patient_auc", "balanced_accuracy", "brier", "age_mae")
 AGE_BANDS = {"under 60": 60, "60-69": 70, "70-79": 80, "80 and over": np.inf}
 LARGEST_SUBGROUPS = 30
 
@@ -32,6 +33,7 @@ class Results:
     subgroups: list[str]
     cases: dict[str, pd.DataFrame]
     visits: pd.DataFrame  # ages, as the method predicts them
+    headlines: dict[str, dict[str, np.ndarray]]
 
 
 def probabilities(table: pd.DataFrame, classes: Sequence[str]) -> m.Probabilities:
@@ -85,9 +87,9 @@ def score(
         metrics[method] |= {f"{key}_minus_{name}": result for name, result in results.items()}
     test = "DeLong's test" if by_delong else "a paired bootstrap over people"
     aucs = [run["auc"].value for run in repeats[method]]
-    return Results(
-        classes, metrics, comparisons, test, aucs, list(subgroups[0]), first, visits[method][0]
-    )
+    groups, ages = list(subgroups[0]), visits[method][0]
+    headlines = resampled(estimates, HEADLINES)
+    return Results(classes, metrics, comparisons, test, aucs, groups, first, ages, headlines)
 
 
 def _units(cohort: Cohort, subjects: pd.Series) -> pd.Series:

@@ -97,9 +97,8 @@ def evaluate(
 ) -> Evidence:
     results = detect_scores.score(predictions, targets.resamples, seed)
     own = next(iter(predictions.values()))
-    return Evidence(
-        results.metrics, detect_sections.verdict(results), detect_sections.sections(results, own)
-    )
+    verdict, sections = detect_sections.verdict(results), detect_sections.sections(results, own)
+    return Evidence(results.metrics, verdict, sections, results.headlines)
 
 
 def write_outputs(

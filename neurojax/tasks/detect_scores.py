@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Bool, Float
 
 from neurojax.evaluation import metrics as m
-from neurojax.evaluation.bootstrap import Bootstrap, Estimate, Summary, average
+from neurojax.evaluation.bootstrap import Bootstrap, Estimate, Summary, average, resampled
 from neurojax.evaluation.paired import compare, paired_bootstrap
 from neurojax.features.regions import renumbered
 from neurojax.features.regions_anatomy import labels_onto
@@ -27,6 +27,7 @@ class Results(NamedTuple):
     metrics: Metrics
     comparisons: dict[str, dict[str, Summary]]  # by metric, then by baseline
     cases: pd.DataFrame  # a row for each method, scan and region
+    headlines: dict[str, dict[str, np.ndarray]]
 
 
 def box_iou(first: Boxes, second: Boxes) -> Float[np.ndarray, " regions"]:
@@ -104,7 +105,7 @@ def score(predictions: Mapping[str, pd.DataFrame], resamples: int, seed: int) ->
     }
     for key, results in comparisons.items():
         metrics[method] |= {f"{key}_minus_{name}": result for name, result in results.items()}
-    return Results(metrics, comparisons, cases)
+    return Results(metrics, comparisons, cases, resampled(estimates, ("map", "f1", "dice")))
 
 
 def _estimates(cases: pd.DataFrame, bootstrap: Bootstrap) -> dict[str, Estimate]:

@@ -97,4 +97,5 @@ def evaluate(
         results.metrics,
         forecast_sections.verdict(results, targets),
         forecast_sections.sections(results, cohort, targets),
+        results.headlines,
     )

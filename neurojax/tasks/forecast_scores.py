@@ -9,7 +9,7 @@ import pandas as pd
 from neurojax.cohort.cohort import Cohort
 from neurojax.evaluation import metrics as m
 from neurojax.evaluation import paired, survival, tadpole
-from neurojax.evaluation.bootstrap import Bootstrap, Estimate, Summary, average
+from neurojax.evaluation.bootstrap import Bootstrap, Estimate, Summary, average, resampled
 from neurojax.records import Metrics
 from neurojax.tasks.classify_scores import probabilities
 from neurojax.tasks.forecast_rule import RISKS, scores_in
@@ -34,6 +34,7 @@ class Results:
     metrics: Metrics
     comparisons: dict[str, dict[str, Summary]]  # by metric, then baseline
     tables: dict[str, pd.DataFrame]
+    headlines: dict[str, dict[str, np.ndarray]]
 
 
 def score(
@@ -67,7 +68,9 @@ def score(
             }
         )
         metrics[method] |= {f"{key}_minus_{name}": each for name, each in comparisons[key].items()}
-    return Results(cohort.classes, scores, metrics, comparisons, tables)
+    keys = ["auc_at_risk", "brier_at_risk", "mauc"][: 2 + (len(cohort.classes) > 2)]
+    keys += [f"mae_{name}" for name in scores[:3]]
+    return Results(cohort.classes, scores, metrics, comparisons, tables, resampled(estimates, keys))
 
 
 def classes_of(table: pd.DataFrame, classes: Sequence[str]) -> tuple[m.Labels, m.Labels]:
