@@ -1,6 +1,5 @@
 """`predict`: a saved model's answers for new scans or a table."""
 
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,10 +17,9 @@ from neurojax.study.codes import with_codes
 from neurojax.study.fitting import beside
 from neurojax.study.inputs import prepared
 from neurojax.study.plugins import listed
-from neurojax.study.saved import SavedModel
+from neurojax.study.saved import TABLES, Predictor, names_of
 from neurojax.study.sheet import write_sheet
 
-TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 MOST_SHEETS = 50  # each takes a second or so to draw
 
 
@@ -35,7 +33,7 @@ def predict(
     join: str = "",
     columns: str = "",
 ) -> int:
-    saved = SavedModel.load(model)
+    saved = Predictor.load(model)
     _check_out(out, inputs)
     options = images, join, _column_names(columns)
     is_table = [Path(one).suffix.lower() in TABLES for one in inputs]
@@ -43,15 +41,14 @@ def predict(
         raise InputError("Give either scans or one table.")
     if hasattr(saved.task, "ask"):
         table = _forecast(
-            saved, _read_table(saved, inputs[0], *options), horizon, out.with_suffix("")
+            saved, saved.read_table(inputs[0], *options), horizon, out.with_suffix("")
         )
     elif horizon is not None:
         raise InputError("This model does not forecast. Leave --horizon out.")
     elif any(is_table):
-        cohort = _read_table(saved, inputs[0], *options)
+        cohort = saved.read_table(inputs[0], *options)
         _say_left_out(cohort)
-        names = cohort.rows[[name for name in ("subject", "visit", "slice") if name in cohort.rows]]
-        table = beside(names, saved.predict(cohort))
+        table = beside(names_of(cohort), saved.predict(cohort))
         if "details" in table:
             _write_outputs(saved, table.assign(input=cohort.rows["image"]), out.with_suffix(""))
     else:
@@ -84,17 +81,6 @@ def _column_names(pairs: str) -> dict[str, str]:
     return names
 
 
-def _read_table(saved: SavedModel, table: str, images: str, join: str, columns: dict) -> Cohort:
-    """The reader's remedies name a study's flags, which here are this command's."""
-    try:
-        return saved.read_table(table, images, join, columns)
-    except InputError as error:
-        message = re.sub(r"--config\.data\.(images|join)", r"--\1", str(error))
-        message = message.replace("--config.data.columns.", "--columns=")
-        message = message.replace("Correct --config.data.features, or", "Give --join, or correct")
-        raise InputError(message) from None
-
-
 def _scored(table: pd.DataFrame) -> np.ndarray:
     return table.iloc[:, 1:].select_dtypes("number").notna().any(axis=1).to_numpy()
 
@@ -107,7 +93,7 @@ def _say_left_out(cohort: Cohort) -> None:
             print(f"Note: {problem}", file=sys.stderr)
 
 
-def _score_scans(saved: SavedModel, paths: list[Path], site: str, folder: Path) -> pd.DataFrame:
+def _score_scans(saved: Predictor, paths: list[Path], site: str, folder: Path) -> pd.DataFrame:
     cohort = saved.read_scans(paths, site)
     table = beside(pd.DataFrame({"input": list(map(str, paths))}), saved.predict(cohort))
     if "details" in table:
@@ -121,7 +107,7 @@ def _score_scans(saved: SavedModel, paths: list[Path], site: str, folder: Path) 
     return table
 
 
-def _write_outputs(saved: SavedModel, table: pd.DataFrame, folder: Path) -> None:
+def _write_outputs(saved: Predictor, table: pd.DataFrame, folder: Path) -> None:
     table = table[table["details"].notna()]
     names = output_names(list(dict.fromkeys(map(Path, table["input"]))))
     pictures = saved.task.write_outputs(table, names, folder)
@@ -130,7 +116,7 @@ def _write_outputs(saved: SavedModel, table: pd.DataFrame, folder: Path) -> None
 
 
 def _forecast(
-    saved: SavedModel, cohort: Cohort, horizon: float | None, folder: Path
+    saved: Predictor, cohort: Cohort, horizon: float | None, folder: Path
 ) -> pd.DataFrame:
     cohort = with_codes(saved.model["encoder"], saved.ready(prepared(cohort, saved.task)))
     _say_left_out(cohort)

@@ -13,6 +13,7 @@ from neurojax.cohort.cohort import Cohort, Images
 from neurojax.cohort.splits import hold_out
 from neurojax.errors import InputError
 from neurojax.imaging.augment import Augmentation
+from neurojax.imaging.grid import resized
 from neurojax.methods import cdaa_inputs as inputs
 from neurojax.methods.cdaa_loss import TRAJECTORIES, Cdaa, centred_patches
 from neurojax.models.neurofact import NeuroFactNet
@@ -198,3 +199,16 @@ def disease_maps(model: Model, rows: Cohort) -> Float[np.ndarray, "rows x y z"]:
     d = predict(model, rows).codes["disease"]
     change = effect(model, None, d) - effect(model, None, model["centres"][:1])
     return change[..., shown_channel(rows.images)]
+
+
+def counterfactual(model: Model, rows: Cohort, target: int) -> Float[np.ndarray, "rows ..."]:
+    """How each row's scan, or else its measures, would change with a class's mean disease code."""
+    codes = predict(model, rows).codes
+    a, d = codes["age"], codes["disease"]
+    change = effect(model, a, np.broadcast_to(model["centres"][target], d.shape))
+    change = change - effect(model, a, d)
+    if rows.images is not None:
+        return np.stack([resized(one, rows.images.shape[:3]) for one in change])
+    scaler, measures = model["wide"]["scaler"], np.zeros(rows.measures.shape)
+    measures[:, scaler["kept"]] = change.reshape(len(rows), -1) * scaler["scale"]
+    return measures

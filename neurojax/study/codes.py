@@ -20,7 +20,7 @@ from neurojax.io.models import load_model
 from neurojax.io.tables import read_table
 from neurojax.records import Model
 from neurojax.study.fitting import answer, questions
-from neurojax.study.saved import SCANS_AT_ONCE, SavedModel
+from neurojax.study.saved import Predictor
 from neurojax.tasks.forecast_visits import CODE_PREFIX
 
 
@@ -69,7 +69,7 @@ def with_codes(encoder: Model | None, cohort: Cohort) -> Cohort:
     """The cohort with each scan's codes among its measures, blank where a visit has no scan."""
     if encoder is None:
         return cohort
-    saved, inputs = SavedModel(encoder), encoder["inputs"]
+    saved, inputs = Predictor(encoder), encoder["inputs"]
     channels = inputs["scans"]["channels"] if inputs["scans"] else []
     scans = sorted({"pet" if channel == "pet" else "image" for channel in channels})
     lacking = [name for name in scans if name not in cohort.rows]
@@ -82,15 +82,12 @@ def with_codes(encoder: Model | None, cohort: Cohort) -> Cohort:
     rows = cohort.rows.assign(place=range(len(cohort)), label="")
     given = Cohort(rows, cohort.measures[inputs["features"]], tuple(encoder["classes"]))
     scanned = given.take((rows[scans] != "").all(axis=1).to_numpy())
-    batch = np.arange(len(scanned)) // SCANS_AT_ONCE
     found, problems = [pd.DataFrame()], list(cohort.problems)
-    for each in np.unique(batch):
-        ready = saved.ready(scanned.take(batch == each))
+    for _, ready in saved.batches(scanned):
         problems += ready.problems
         if len(ready):
-            found.append(
-                answer(encoder, questions(saved.method, ready))[1].set_axis(ready.rows["place"])
-            )
+            places = scanned.rows["place"].to_numpy()[ready.rows["place"]]
+            found.append(answer(encoder, questions(saved.method, ready))[1].set_axis(places))
     codes = pd.concat(found).reindex(range(len(cohort))).add_prefix(CODE_PREFIX).astype(float)
     measures = pd.concat([cohort.measures, codes], axis=1)
     return replace(cohort, measures=measures, problems=tuple(problems))

@@ -1,10 +1,10 @@
 """Finding a config, a method or a task by name."""
 
 import importlib
-import importlib.util
 import pkgutil
 import sys
 from functools import cache
+from hashlib import sha256
 from pathlib import Path
 from types import ModuleType
 
@@ -22,14 +22,26 @@ def package_folder(package: str) -> Path:
     return root / package if (root / package).is_dir() else root.parent / package
 
 
-@cache
 def module_from_file(path: Path) -> ModuleType:
-    spec = importlib.util.spec_from_file_location(f"neurojax_user_{path.stem}", path)
-    if not path.is_file() or spec is None or spec.loader is None:
+    """The file as it is now. In a notebook it may have been rewritten since it last ran."""
+    if not path.is_file():
         raise InputError(f"{path}: There is no such Python file. Check the path.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    return _executed(path, path.read_bytes())
+
+
+@cache
+def _executed(path: Path, source: bytes) -> ModuleType:
+    name = f"neurojax_user_{path.stem}"
+    module = sys.modules[name] = ModuleType(name)
+    vars(module).update(__file__=str(path), __digest__=sha256(source).hexdigest())
+    exec(compile(source, path, "exec"), vars(module))  # an import could take stale bytecode
     return module
+
+
+@cache
+def method_file(path: Path) -> ModuleType:
+    """The file as it was first read, so that an edit cannot change a study half way."""
+    return module_from_file(path)
 
 
 def load_method(name: str) -> ModuleType:
@@ -39,9 +51,10 @@ def load_method(name: str) -> ModuleType:
     """
     name, _, argument = (name, "", "") if name.endswith(".py") else name.partition(":")
     if name.endswith(".py"):
-        method = module_from_file(Path(name).resolve())
+        method = method_file(Path(name).resolve())
     else:
-        full = f"neurojax.methods.{name}" if name in shipped("methods") else name
+        homes = [home for home in ("methods", "methods/baselines") if name in shipped(home)]
+        full = f"neurojax.{homes[0].replace('/', '.')}.{name}" if homes else name
         try:
             method = importlib.import_module(full or "neurojax.methods")
         except ModuleNotFoundError as error:
@@ -69,3 +82,8 @@ def short_name(method: str) -> str:
 def listed(names: str) -> list[str]:
     """The items of a comma-separated config value."""
     return [name.strip() for name in names.split(",") if name.strip()]
+
+
+def code_digest(method: str) -> str:
+    """A hash of a method that is the user's own file, and "" for any other."""
+    return load_method(method).__digest__ if method.endswith(".py") else ""

@@ -1,6 +1,8 @@
 """A saved model, and its answers for new people."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
@@ -17,11 +19,12 @@ from neurojax.evaluation.novelty import is_novel
 from neurojax.imaging.grid import Grid
 from neurojax.io.audio import AUDIO_SUFFIX
 from neurojax.io.models import load_model
+from neurojax.io.tables import WORKBOOKS
 from neurojax.records import Model
 from neurojax.study.fitting import answer, beside, questions
 from neurojax.study.harmonise import harmonised, unharmonised_rows
 from neurojax.study.inputs import registered, with_optional_scans
-from neurojax.study.plugins import load_method, task_of
+from neurojax.study.plugins import code_digest, load_method, task_of
 
 NOVEL = "It is unlike the training data, so do not rely on this prediction."
 NEW_SITE = "Its site was not among the training sites."
@@ -30,19 +33,48 @@ NO_MEASURES = "Most of its measures are blank."
 SHUFFLED = "The model was trained on shuffled labels, as a control."
 OTHER_ROUTE = "Its PET was not registered as the study's were: one had a T1 and the other did not."
 SCANS_AT_ONCE = 32
+AIR = 0.02  # a scaled scan is darker than this where there is nothing to explain
+TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS)
+
+
+def names_of(cohort: Cohort) -> pd.DataFrame:
+    """The columns that tell a table's rows apart."""
+    return cohort.rows[[name for name in ("subject", "visit", "slice") if name in cohort.rows]]
+
+
+@contextmanager
+def _in_predicts_terms() -> Iterator[None]:
+    """The reader's remedies name a study's flags, and `predict` has flags of its own."""
+    try:
+        yield
+    except InputError as error:
+        message = re.sub(r"--config\.data\.(images|join)", r"--\1", str(error))
+        message = message.replace("--config.data.columns.", "--columns=")
+        message = message.replace("Correct --config.data.features, or", "Give --join, or correct")
+        raise InputError(message) from None
 
 
 @dataclass(frozen=True)
-class SavedModel:
-    """A study's final model, or one fold's."""
+class Predictor:
+    """A study's final model, or one fold's, as it applies to a `Cohort`."""
 
     model: Model
 
     @classmethod
-    def load(cls, folder: str | Path) -> "SavedModel":
+    def load(cls, folder: str | Path) -> "Predictor":
         """From a workdir or a model folder."""
         folder = Path(folder)
-        return cls(load_model(folder / "model" if (folder / "model").is_dir() else folder))
+        saved = cls(load_model(folder / "model" if (folder / "model").is_dir() else folder))
+        saved.require_same_code()
+        return saved
+
+    def require_same_code(self) -> None:
+        """Other code could put the same weights to another use, and give no sign of it."""
+        if self.model.get("code", "") != code_digest(self.model["method"]):
+            raise InputError(
+                f"{self.model['method']}: The file has changed since this model was trained with "
+                "it. Restore the file, or run the study again."
+            )
 
     @property
     def method(self) -> ModuleType:
@@ -52,6 +84,7 @@ class SavedModel:
     def task(self) -> ModuleType:
         return task_of(self.method)
 
+    @_in_predicts_terms()
     def read_table(
         self,
         table: str | Path,
@@ -118,24 +151,28 @@ class SavedModel:
             cohort = self.method.prepare(cohort, ConfigDict(inputs["config"]))
         return harmonised(self.model["harmonise"], cohort)
 
-    def predict(self, cohort: Cohort) -> pd.DataFrame:
-        """A row for each of the cohort's. One that cannot be scored is blank, with why in `qc`."""
+    def batches(self, cohort: Cohort) -> Iterator[tuple[Cohort, Cohort]]:
+        """A few rows at a time, with those of them that are `ready`. `place` numbers all rows."""
         size = SCANS_AT_ONCE if self.model["inputs"]["scans"] else len(cohort)
         batch = np.arange(len(cohort)) // max(size, 1)
-        tables = [self._predict(cohort.take(batch == each)) for each in np.unique(batch)]
-        table = pd.concat(tables, ignore_index=True)
-        return table[[*table.columns.drop("qc"), "qc"]]
-
-    def _predict(self, given: Cohort) -> pd.DataFrame:
-        rows = given.rows.assign(place=range(len(given)))
-        faults = tuple(problem for problem in given.problems if problem.severity == "error")
-        faulty = pd.MultiIndex.from_frame(rows[["file", "row"]]).isin(
+        faults = tuple(problem for problem in cohort.problems if problem.severity == "error")
+        faulty = pd.MultiIndex.from_frame(cohort.rows[["file", "row"]]).isin(
             [(p.file, p.row) for p in faults]
         )
-        cohort = replace(given, rows=rows, problems=faults).take(~faulty)
-        cohort = self.ready(cohort) if len(cohort) else cohort
+        cohort = replace(cohort, rows=cohort.rows.assign(place=range(len(cohort))), problems=faults)
+        for each in np.unique(batch):
+            sound = cohort.take((batch == each) & ~faulty)
+            yield cohort.take(batch == each), self.ready(sound) if len(sound) else sound
+
+    def predict(self, cohort: Cohort) -> pd.DataFrame:
+        """A row for each of the cohort's. One that cannot be scored is blank, with why in `qc`."""
+        table = pd.concat([self._predict(*batch) for batch in self.batches(cohort)])
+        return table[[*table.columns.drop("qc"), "qc"]].reset_index(drop=True)
+
+    def _predict(self, given: Cohort, cohort: Cohort) -> pd.DataFrame:
         table = pd.DataFrame(columns=[f"p_{name}" for name in given.classes], dtype=float)
-        remarks = [self._problems_of(row, cohort) for row in given.rows.to_dict("records")]
+        records = given.rows.to_dict("records")
+        remarks = {row["place"]: self._problems_of(row, cohort) for row in records}
         if len(cohort):
             places = cohort.rows["place"].to_numpy()
             table = answer(self.model, questions(self.method, cohort))[0].set_axis(places)
@@ -147,9 +184,9 @@ class SavedModel:
                     remarks[place].append(text)
         qc = [
             " ".join(own) or ("ok" if place in table.index else "Not scored.")
-            for place, own in enumerate(remarks)
+            for place, own in remarks.items()
         ]
-        return table.reindex(range(len(given))).assign(qc=qc)
+        return table.reindex(list(remarks)).assign(qc=qc)
 
     def _problems_of(self, row: dict, cohort: Cohort) -> list[str]:
         files = {value for value in row.values() if isinstance(value, str) and value}

@@ -12,12 +12,12 @@ from neurojax.io.scans import Scan, read_scan, to_ras, write_scan
 from neurojax.records import Section
 from neurojax.report import write_page
 from neurojax.study.fitting import questions
-from neurojax.study.saved import SavedModel
+from neurojax.study.saved import AIR, Predictor
 
 SIMULATED = "The model was trained on simulated people, so this says nothing about a real one."
 
 
-def write_sheet(saved: SavedModel, row: Cohort, prediction: pd.Series, prefix: Path) -> None:
+def write_sheet(saved: Predictor, row: Cohort, prediction: pd.Series, prefix: Path) -> None:
     """PREFIX.html and, if the method has one, PREFIX_disease.nii.gz on the scan's own grid."""
     scans = saved.model["inputs"]["scans"]
     path = row.rows["image" if "image" in row.rows else "pet"].iloc[0]
@@ -45,7 +45,7 @@ def write_sheet(saved: SavedModel, row: Cohort, prediction: pd.Series, prefix: P
     write_page(Path(f"{prefix}.html"), f"Prediction for {prefix.name}", sections)
 
 
-def _summary(saved: SavedModel, prediction: pd.Series) -> Section:
+def _summary(saved: Predictor, prediction: pd.Series) -> Section:
     classes = saved.model["classes"]
     likeliest = max(classes, key=lambda name: prediction[f"p_{name}"])
     coverage = saved.model["inputs"]["config"]["evidence"]["coverage"]
@@ -59,7 +59,7 @@ def _summary(saved: SavedModel, prediction: pd.Series) -> Section:
     return Section("verdict", "Prediction", "\n\n".join(filter(None, sentences)))
 
 
-def _numbers(saved: SavedModel, prediction: pd.Series) -> Section:
+def _numbers(saved: Predictor, prediction: pd.Series) -> Section:
     cells = {f"P({name})": f"{prediction[f'p_{name}']:.2f}" for name in saved.model["classes"]}
     sensitivity = saved.model["inputs"]["config"]["evidence"]["sensitivity"]
     if pd.notna(positive := prediction["positive"]):
@@ -70,12 +70,12 @@ def _numbers(saved: SavedModel, prediction: pd.Series) -> Section:
     return Section("numbers", "Numbers", text, "table", pd.DataFrame([cells]))
 
 
-def _disease_map(saved: SavedModel, row: Cohort) -> Scan:
+def _disease_map(saved: Predictor, row: Cohort) -> Scan:
     """The members' mean."""
     assert row.images is not None
     asked, grid = questions(saved.method, row), grid_of(row.images)
     maps = [saved.method.disease_maps(member, asked)[0] for member in saved.model["members"]]
-    head = row.images.read(row.rows)[0, ..., 0] > 0.02  # air has nothing to explain
+    head = row.images.read(row.rows)[0, ..., 0] > AIR
     return Scan(head * resized(np.mean(maps, axis=0), grid.shape), grid.affine)
 
 

@@ -327,5 +327,5 @@ def test_a_scan_given_as_the_label_map_is_refused():
 def test_without_the_extra_the_message_gives_the_install_command():
     script = "import sys; sys.modules['numba'] = None; import neurojax.features.radiomics"
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "InputError" in finished.stderr
-    assert "pip install '.[radiomics]'" in finished.stderr
+    assert "MissingExtra" in finished.stderr
+    assert "pip install 'neurojax-dx[radiomics]'" in finished.stderr

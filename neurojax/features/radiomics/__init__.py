@@ -1,14 +1,9 @@
 """Radiomics to IBSI's definitions, under PyRadiomics' names. See docs/radiomics.md."""
+# ruff: noqa: E402
 
-from importlib.util import find_spec
+from neurojax.io.extras import check_extra
 
-from neurojax.errors import InputError
-
-if not all(map(find_spec, ("numba", "pywt", "skimage"))):
-    raise InputError(
-        "Radiomics needs numba, PyWavelets and scikit-image. "
-        "In the neurojax folder, run: pip install '.[radiomics]'"
-    )
+check_extra("radiomics", "numba", "pywt", "skimage")
 
 from neurojax.features.radiomics.masks import extract_scan
 from neurojax.features.radiomics.measure import Measurements, extract

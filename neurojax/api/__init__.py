@@ -1,0 +1,1 @@
+"""The Python interface: DataFrames in and out. Import its names from `neurojax` itself."""
