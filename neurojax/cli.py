@@ -1,6 +1,7 @@
 """The command line: flags in, one call out. Imports wait for their command, to keep help quick."""
 
 import argparse
+import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -12,6 +13,7 @@ from neurojax.study.plugins import shipped
 from neurojax.training.process import tune_process
 
 CHANGE = "--config."
+HOST_FLAGS = ("coordinator", "processes", "process")
 CONFIG_HELP = "a recipe's name or path, with an optional :variant such as :smoke"
 SCANS_HELP = "files, DICOM folders or BIDS roots"
 
@@ -32,6 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise InputError("Name a recipe with --config, such as --config=cdaa. See --help.")
         config = arguments.get("config")
         tune_process(large_steps=config is None or config.data.channels != "none")
+        _join_hosts(command, arguments)
         if command:
             return getattr(import_module(f"neurojax.commands.{command}"), command)(**arguments)
         from neurojax.study.run import run_study
@@ -49,6 +52,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("Stopped. The same command resumes.", file=sys.stderr)
         return 130
     return 0
+
+
+def _join_hosts(command: str | None, arguments: dict[str, Any]) -> None:
+    """Take the flags for several hosts out of the arguments, and act on them."""
+    flags = {name: arguments.pop(name) for name in HOST_FLAGS if name in arguments}
+    if not flags:
+        return
+    if command or "coordinator" not in flags:
+        raise InputError("Several processes share one study. Give --coordinator and no command.")
+    from neurojax.training.hosts import join
+
+    slurm = {"processes": "SLURM_NTASKS", "process": "SLURM_PROCID"}
+    flags = {name: int(os.environ.get(variable, -1)) for name, variable in slurm.items()} | flags
+    join(**flags)
 
 
 def _take_changes(words: list[str]) -> tuple[list[str], dict[str, str]]:
@@ -76,6 +93,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--config", help=CONFIG_HELP)
     parser.add_argument("--workdir", help="where to write; by default runs/<method>-<hash>")
+    add: Callable[..., Any] = parser.add_argument_group("one study on several hosts").add_argument
+    add("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
+    add("--processes", type=int, metavar="N", help="how many there are; by default Slurm's tasks")
+    add("--process", type=int, metavar="I", help="which this is, from 0; by default Slurm's rank")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, summary: str) -> Callable[..., Any]:
@@ -120,6 +141,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--vary", action="append", metavar="KEY=A,B", help="values to try; repeat it for a grid")
     add("--seeds", type=_list_of(int), help="such as 10,20,30; by default the config's")
     add("--part", metavar="I/N", help="run one share of the studies, in a job array")
+    add("--jobs", type=int, help="studies at once; by default one a CPU core, within limits")
     add("--reports", action="store_true", help="also give each study a final model and a report")
     add("--workdir", type=Path, help="where to write; by default runs/<method>-sweep-<hash>")
 

@@ -8,7 +8,10 @@ import numpy as np
 from speed.worker import shared_out
 
 # Results that a process remembers, which a warm call must work out again.
-MEMORIES = {"neurojax.features.regions_measures": "_cached", "neurojax.methods.baselines.atlas": "_find"}
+MEMORIES = {
+    "neurojax.features.regions_measures": "_cached",
+    "neurojax.methods.baselines.atlas": "_find",
+}
 
 
 def _tune(**options):

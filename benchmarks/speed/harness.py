@@ -59,7 +59,8 @@ def run(arguments, folder, variables=()):
     own = ("JAX_", "XLA_", "OMP_", "OPENBLAS_", "MALLOC_")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(own)}
     environment |= {"NEUROJAX_CACHE": f"{folder}/cache", "NUMBA_CACHE_DIR": f"{folder}/cache/numba"}
-    environment |= {"PYTHONPATH": str(HERE), **dict(variables)}
+    path = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
+    environment |= {"PYTHONPATH": path, **dict(variables)}
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
         child = subprocess.Popen(arguments, cwd=folder, env=environment, stdout=log, stderr=log)
@@ -79,6 +80,13 @@ def work(job, folder, calls=MOST_CALLS, environment="", variables=()):
     ready, seconds = json.loads((folder / "seconds.json").read_text())
     warm = statistics.median(seconds[1:] or seconds or [0])
     return {"cold": ready + sum(seconds[:1]), "warm": warm, "megabytes": megabytes}
+
+
+def fresh(job, environment="", variables=()):
+    """What one call returns in a new process with empty caches, and that process's peak memory."""
+    with scratch() as folder:
+        megabytes = work(job, folder, 1, environment, variables)["megabytes"]
+        return {name: value[()] for name, value in values(folder).items()} | {"host_mb": megabytes}
 
 
 def written(inputs, store):

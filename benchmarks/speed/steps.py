@@ -1,17 +1,19 @@
 """Training, through the product's loop, with its augmentation, clipping and weight averaging."""
 
 import json
+import time
 from pathlib import Path
 
 import numpy as np
+from numpy.random import default_rng
 
 from neurojax.study.configs import load_config
 from neurojax.training.process import tune_process
 
-rng = np.random.default_rng(4177)
+rng = default_rng(4177)
 
 
-def _training(learner, rows, constants, batch, steps, people=None):
+def _training(learner, rows, constants, batch, steps, devices=None, **settings):
     """Each call also initialises the weights, which the peers do only once."""
     import jax
 
@@ -19,18 +21,20 @@ def _training(learner, rows, constants, batch, steps, people=None):
     from neurojax.training import loop
     from neurojax.training.batches import Rows
 
-    run = Run(jax.random.key(0), jax.sharding.Mesh(np.array(jax.local_devices()), ("data",)))
-    settings = loop.Settings(steps=steps, batch=batch)
-    return lambda: loop.train(learner, Rows.of(rows, people), None, constants, settings, run)
+    mesh = jax.sharding.Mesh(np.array(devices or jax.local_devices()), ("data",))
+    given = learner, Rows.of(rows, rows.get("person")), None, constants
+    settings = loop.Settings(steps=steps, batch=batch, **settings)
+    return lambda **more: loop.train(*given, settings, Run(jax.random.key(0), mesh, **more))
 
 
-def cdaa(shape, batch, steps):
-    tune_process()
+def cdaa_problem(shape, count, precision="auto"):
+    """The default learner with every term, random rows, and its constants."""
     from neurojax.imaging.augment import Augmentation
     from neurojax.methods.cdaa_loss import Cdaa
     from neurojax.models.neurofact import NeuroFactNet
+    from neurojax.training.loop import Settings
 
-    config, place = load_config("cdaa"), np.arange(max(batch, 16), dtype=np.int32)
+    config, place, rng = load_config("cdaa"), np.arange(count, dtype=np.int32), default_rng(4177)
     ones = np.ones(len(place), np.float32)
     rows = {
         "x": rng.random((len(place), *shape, 1), np.float32).astype(np.float16),
@@ -44,8 +48,62 @@ def cdaa(shape, batch, steps):
     }
     constants = {"mean": np.full((*shape, 1), 0.5, np.float32), "scale": ones[:1], "trust": ones[0]}
     constants["weights"] = {name: np.float32(weight) for name, weight in config.loss.items()}
-    learner = Cdaa(NeuroFactNet((*shape, 1), 2, 6), Augmentation(**config.augment))
-    return _training(learner, rows, constants, batch, steps, rows["person"])
+    net = NeuroFactNet((*shape, 1), 2, 6, dtype=Settings(precision=precision).dtype)
+    return Cdaa(net, Augmentation(**config.augment)), rows, constants
+
+
+def cdaa(shape, batch, steps):
+    tune_process()
+    return _training(*cdaa_problem(shape, max(batch, 16)), batch, steps)
+
+
+def throughput(shape, batch, block, devices=1, precision="auto", **settings):
+    """The median of five blocks of CDAA's steps, after one that compiles."""
+    tune_process()
+    import jax
+
+    chosen = jax.local_devices()[:devices]
+    problem = cdaa_problem(shape, 2 * batch, precision)
+    train = _training(*problem, batch, 6 * block, chosen, evaluate_every=block, **settings)
+
+    def work():
+        times = [time.perf_counter()]
+        trained = train(log=lambda _: times.append(time.perf_counter()))
+        first, *rest = np.diff(times)
+        return {
+            "weights": sum(leaf.size for leaf in jax.tree.leaves(trained.params)),
+            "compile_seconds": first - np.median(rest),
+            "samples_per_second": batch * block / np.median(rest),
+            "device_mb": (chosen[0].memory_stats() or {}).get("peak_bytes_in_use", np.nan) / 2**20,
+        }
+
+    return work
+
+
+def trajectory(shape, batch, precision, products=None):
+    """CDAA's first gradient, and its loss at each of 20 steps. `products` is JAX's precision."""
+    import jax
+    from jax.flatten_util import ravel_pytree
+
+    jax.config.update("jax_default_matmul_precision", products)
+    learner, rows, constants = cdaa_problem(shape, 3 * batch, precision)
+    train = _training(learner, rows, constants, batch, 20, jax.devices()[:1], evaluate_every=1)
+
+    @jax.jit
+    def gradient(key, first):
+        params, state = learner.init(key, first, constants)
+        found, _ = jax.grad(learner.loss, has_aux=True)(params, state, first, constants, key)
+        return ravel_pytree(found)[0]
+
+    first = {name: values[:batch] for name, values in rows.items()}
+    return lambda: {"gradient": gradient(jax.random.key(0), first), "loss": train().curves["loss"]}
+
+
+def hardware():
+    import jax
+
+    found = {"platform": jax.default_backend(), "kind": jax.devices()[0].device_kind}
+    return lambda: found | {"count": jax.local_device_count(), "jax": jax.__version__}
 
 
 def forecaster(recipe, batch, steps):

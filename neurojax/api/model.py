@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from jaxtyping import Float
 from neurojax.api.frames import FIRST_ROW, naming_frames, with_absolute_paths, write_frame
 from neurojax.cohort.cohort import Cohort
 from neurojax.commands.inputs import expand_scans
-from neurojax.errors import InputError
+from neurojax.errors import InputError, Problem
 from neurojax.study.codes import with_codes
 from neurojax.study.fitting import answer, beside, questions
 from neurojax.study.inputs import prepared
@@ -21,7 +21,7 @@ from neurojax.study.plugins import method_file, short_name
 from neurojax.study.saved import AIR, TABLES, Predictor, names_of
 from neurojax.training.process import tune_process
 
-People = pd.DataFrame | str | os.PathLike | Iterable[str | os.PathLike]
+People: TypeAlias = pd.DataFrame | str | os.PathLike | Iterable[str | os.PathLike]
 
 
 class Counterfactual(NamedTuple):
@@ -107,7 +107,8 @@ class SavedModel:
             raise InputError(f"The method {name} gives no counterfactuals. Train cdaa.")
         if to not in self.classes:
             raise InputError(f"There is no class {to!r}. Give one of {', '.join(self.classes)}.")
-        given, pairs = self._read(people, **reading), {}
+        given = self._read(people, **reading)
+        pairs: dict[int, np.ndarray] = {}
         for ready in self._ready(given):
             asked, images = questions(saved.method, ready), ready.images
             change = np.mean(
@@ -129,7 +130,8 @@ class SavedModel:
 
     def _ready(self, given: Given) -> Iterator[Cohort]:
         """The rows that can be scored, a few at a time. With none at all, the reason is raised."""
-        problems, scored = [], 0
+        problems: list[Problem] = []
+        scored = 0
         for _, ready in self._predictor.batches(given.cohort):
             problems, scored = problems or list(ready.problems), scored + len(ready)
             if len(ready):

@@ -4,6 +4,7 @@ import os
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 from ml_collections import ConfigDict
@@ -16,7 +17,7 @@ from neurojax.study import run
 from neurojax.study.configs import load_config
 from neurojax.study.plugins import method_file
 
-Table = pd.DataFrame | str | os.PathLike
+Table: TypeAlias = pd.DataFrame | str | os.PathLike
 
 
 @dataclass(frozen=True)
@@ -113,4 +114,4 @@ def run_study(
             config.update_from_flattened_dict({key: os.fspath(value)})
     method_file.cache_clear()  # a notebook may have rewritten one
     with naming_frames(frames):
-        return Study(run.run_study(config, workdir and Path(workdir)))
+        return Study(run.run_study(config, Path(workdir) if workdir else None))

@@ -8,7 +8,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from neurojax.cohort.names import DAYS_A_YEAR, column_key, nearest_name, normal_form
+from neurojax.cohort.names import (
+    DAYS_A_YEAR,
+    column_key,
+    loose_ids,
+    nearest_name,
+    normal_form,
+    numbered_ids,
+)
 from neurojax.cohort.presets import PRESETS, Preset
 from neurojax.cohort.sheet import Sheet, some
 from neurojax.defaults import COLUMNS
@@ -21,7 +28,6 @@ SCANS = ("image", "pet", "segmentation")
 FILES = (*SCANS, "fmri", "dwi", "audio")
 FILES_OR_TEXT = {"transcript": TRANSCRIPT_SUFFIX, "genotype": GENOTYPE_SUFFIX}
 NUMBERS = ("age", "bmi", "slice", "entry_age", "since_entry")
-GROUPED = "\\d{1,3}([,. \u00a0]\\d{3})+"
 UNITS_A_YEAR = {"day": DAYS_A_YEAR, "week": DAYS_A_YEAR / 7, "month": 12.0, "year": 1.0}
 SEXES = {
     "f": "F", "female": "F", "woman": "F", "w": "F", "m": "M", "male": "M", "man": "M", "": "",
@@ -61,11 +67,8 @@ def read_roles(
     if "subject" not in rows:
         wanted = columns.get("subject") or "subject"
         raise InputError(f"{sheet.file}: " + " ".join(_absent("subject", wanted, sheet.names)))
-    if preset.family:  # its ids are numbers, which a spreadsheet may write as 1,234 or 1234.0
-        ids = rows["subject"].str.replace(r"^(\d+)\.0$", r"\1", regex=True)
-        rows["subject"] = ids.mask(
-            ids.str.fullmatch(GROUPED), ids.str.replace(r"\D", "", regex=True)
-        )
+    if preset.family:
+        rows["subject"] = numbered_ids(rows["subject"])
     rows = preset.adapt(sheet, rows.assign(family=preset.family))
     _drop_nameless(sheet, rows)
     return rows
@@ -170,12 +173,13 @@ def _read_sex(sheet: Sheet, column: str, text: pd.Series, option: str) -> pd.Ser
         code.strip().lower(): sex.upper()
         for code, sex in re.findall(r"([^,=]+)= *([FfMm])", option)
     }
-    sexes = text.str.lower().map(SEXES | codes)
+    coded = text.str.lower().isin(list(codes))
+    sexes = text.str.lower().where(coded, loose_ids(text).str.rstrip(".")).map(SEXES | codes)
     remedy = f"Give the codes, as in --config.data.columns.sex='{column}:0=F,1=M'."
     if sexes.isna().any():
         unknown = sorted(text[sexes.isna()].unique())
         sheet.say(f"Sex is left unknown where it is {some(unknown)}.", remedy, column=column)
-    if text.str.lower().isin(list(codes)).any():
+    if coded.any():
         sheet.say(f"Sex is read as {option}.", column=column)
     return sexes.fillna("").astype(str)
 

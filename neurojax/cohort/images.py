@@ -16,6 +16,7 @@ from neurojax.imaging.channels import normalised
 from neurojax.imaging.grid import Grid, coarsened, onto
 from neurojax.io.digests import remembered_digest
 from neurojax.io.files import cache_folder, digest
+from neurojax.io.memo import shared
 from neurojax.io.parallel import Spread, on_all_cores
 from neurojax.io.scans import Scan, probe_scan, read_scan, scan_files, to_ras
 
@@ -97,7 +98,7 @@ def with_shards(
         place, fault = outcomes[0][1][0]
         raise InputError(f"No scan could be used. {files[0][place]}: {fault}")
     images = Images(shape, grid.affine, tuple(channels), lambda rows: read(rows["record"].values))
-    return _attach(cohort, images, files, outcomes)
+    return _attach(cohort, shared(lambda: key, lambda: images), files, outcomes)  # with its views
 
 
 def _digests(files: Sequence[str]) -> list[str]:

@@ -11,6 +11,7 @@ import pandas as pd
 DAYS_A_YEAR = 365.25
 ADNI_ID = r"(?i)^(?:sub-)?(?:adni)?\d{3}_?s_?0*(\d+)$"  # the group is the roster number, RID
 INVISIBLE = "[\x00-\x20\u200b\ufeff]"
+GROUPED = "\\d{1,3}([,. \u00a0]\\d{3})+"
 SESSION_IDS = (
     r"(?P<subject>OAS3\d{4})_[A-Za-z0-9]+_(?P<visit>d\d+)",
     r"(?P<subject>OAS[12]_\d{4})_(?P<visit>MR\d+)",
@@ -47,6 +48,12 @@ def person_keys(ids: pd.Series) -> pd.Series:
     """Ids as tables and folders agree on them: `sub-ADNI002S0295`, `002_S_0295` and `295` match."""
     keys = loose_ids(ids).str.replace(ADNI_ID, r"\1", regex=True).str.removeprefix("sub-")
     return keys.str.replace(r"^(\d+)\.0$", r"\1", regex=True)  # as pandas saves a column with gaps
+
+
+def numbered_ids(ids: pd.Series) -> pd.Series:
+    """Ids that are known to be numbers, which a spreadsheet may write as 1,234 or 1234.0."""
+    ids = ids.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    return ids.mask(ids.str.fullmatch(GROUPED), ids.str.replace(r"\D", "", regex=True))
 
 
 def visit_keys(visits: pd.Series) -> pd.Series:

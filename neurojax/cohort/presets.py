@@ -8,7 +8,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from neurojax.cohort.names import ADNI_ID, column_key, nearest_name, split_session
+from neurojax.cohort.names import (
+    ADNI_ID,
+    column_key,
+    nearest_name,
+    normal_form,
+    one_spelling,
+    split_session,
+)
 from neurojax.cohort.sheet import Sheet
 from neurojax.errors import InputError
 from neurojax.io.cells import NO_VALUE, to_numbers
@@ -62,7 +69,7 @@ def _comes_from(sheet: Sheet, role: str, *columns: str) -> bool:
 
 
 def _recode(text: pd.Series, codes: Mapping[str, str]) -> pd.Series:
-    return text.str.lower().map(codes).fillna(text).astype(text.dtype)
+    return normal_form(text, "NFKC").str.lower().map(codes).fillna(text).astype(text.dtype)
 
 
 def _split_sessions(rows: pd.DataFrame) -> pd.DataFrame:
@@ -119,7 +126,7 @@ def _ppmi(sheet: Sheet, rows: pd.DataFrame) -> pd.DataFrame:
         twice = treated & ~treated.groupby(visits).transform("all")
         rows.loc[twice, "dropped"] = "Examined on medication, and also off it"
     if (test := sheet.find("TESTNAME")) and (value := sheet.find("TESTVALUE")):
-        tests, visit = sheet.text(test), rows.groupby(visits).ngroup().to_numpy()
+        tests, visit = one_spelling(sheet.text(test)), rows.groupby(visits).ngroup().to_numpy()
 
         def assay(at: np.ndarray) -> np.ndarray:
             values, unreadable, *_ = to_numbers(sheet.cells[value].iloc[at], sheet.decimal)

@@ -83,7 +83,7 @@ class Scans(FileReaderBuilder, skip_registration=True):  # type: ignore[call-arg
 
 def built_shards(folder: Path, source: Source, spread: Spread) -> tuple[Reader, Outcomes]:
     """Build the shards unless they are there. The reader counts only the rows that loaded."""
-    if not Scans(folder, source, spread).is_prepared():
+    if not Scans(folder, source, spread).data_path.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         offline = tfds.download.DownloadConfig(try_download_gcs=False)
         # TFDS announces a download, though there is none.

@@ -53,14 +53,16 @@ class Sheet:
 
     @cached_property
     def _by_key(self) -> dict[str, str]:
-        return {column_key(name): name for name in reversed(self.cells.columns)}
+        keys = {column_key(name): name for name in reversed(self.cells.columns)}
+        return {_unspaced(key): name for key, name in keys.items()} | keys
 
     def find(self, *names: str) -> str:
         """The first of these columns that the table has, in the table's spelling, or ""."""
         for name in filter(None, names):
             if name in self.cells or name in self.derived:
                 return name
-            if found := self._by_key.get(column_key(name)):
+            key = column_key(name)
+            if found := self._by_key.get(key) or self._by_key.get(_unspaced(key)):
                 return found
         return ""
 
@@ -99,14 +101,15 @@ class Sheet:
         return np.where(outside, np.nan, values)
 
     def days(self, column: str, order: str = "", role: str = "time") -> Float[np.ndarray, " rows"]:
-        """A column of dates, as days since 1970."""
+        """A column of dates, as days since 1970. With a `role`, a flag can give their order."""
+        flag = f", or pass --config.data.columns.{role}='{column}:dmy' or ':mdy'" * bool(role)
         values, unreadable, ambiguous, _ = to_days(self.cells[column], order)
         self.flag(np.flatnonzero(unreadable), column, "{} is not a date.", "Write YYYY-MM-DD.")
         self.flag(
             np.flatnonzero(ambiguous)[:1],
             column,
             "The date {} could have its day or its month first, and the column does not settle it.",
-            f"Write YYYY-MM-DD, or pass --config.data.columns.{role}='{column}:dmy' or ':mdy'.",
+            f"Write YYYY-MM-DD{flag}.",
         )
         return values
 
@@ -146,6 +149,11 @@ class Sheet:
                 self.changed[f"The code {code} is taken as missing"].append(column)
                 values = np.where(coded, np.nan, values)
         return values
+
+
+def _unspaced(key: str) -> str:
+    """`Whole Brain` is `WholeBrain`, but `22009.1` is not `220091`."""
+    return re.sub("(?<=[a-z])_(?=[a-z])", "", key)
 
 
 def some(names: list[str], shown: int = 5) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 from jaxtyping import Bool, Int
 
 from neurojax.cohort.cohort import Cohort
+from neurojax.cohort.names import person_keys
 from neurojax.cohort.sheet import some
 from neurojax.errors import InputError
 from neurojax.io.tables import read_table
@@ -126,12 +127,18 @@ def _read_folds(cohort: Cohort, path: Path) -> Int[np.ndarray, " rows"]:
             f"{path}: A splits file needs the columns 'subject' and 'fold', as a study's "
             f"splits.csv has. This one has {_some(table.columns)}."
         )
-    subjects = cohort.rows["subject"]
+    if "repeat" in table and (repeats := table["repeat"].nunique()) > 1:
+        raise InputError(
+            f"{path}: It holds {repeats} repeats of a split, and split.file takes one. Keep the "
+            "rows of one, or leave split.file out and give that study's seed and split.repeats."
+        )
+    subjects, ids = cohort.rows["subject"], table["subject"]
+    table = table.assign(subject=_respelt(ids, subjects))
     table = table[table["subject"].isin(subjects)]
     if len(missing := subjects[~subjects.isin(table["subject"])]):
         raise InputError(
-            f"{path}: There is no fold for {_some(missing)}. Add a row for each, spelling the id "
-            "as the cohort does, or leave them out with data.where."
+            f"{path}: There is no fold for {_some(missing)}. Its ids are like {_some(ids[:2])}. "
+            "Add a row for each, spelt as in the cohort, or leave them out with data.where."
         )
     text = table["fold"].str.lower().replace({"train": str(NEVER), "test": "0"})
     if len(faulty := table[~text.str.fullmatch(r"(-1|[0-9]{1,9})(\.0+)?")]):
@@ -154,6 +161,14 @@ def _read_folds(cohort: Cohort, path: Path) -> Int[np.ndarray, " rows"]:
         raise InputError(f"{path}: Everyone is in one fold. Give some people another.")
     fold = table.groupby("subject")["fold"].first()
     return _renumber(fold.reindex(subjects).to_numpy())
+
+
+def _respelt(ids: pd.Series, subjects: pd.Series) -> pd.Series:
+    """Ids as the cohort spells them, such as 12 for 12.0, where only one person can be meant."""
+    unlisted = subjects[~subjects.isin(ids)].drop_duplicates()
+    keys = person_keys(unlisted).drop_duplicates(keep=False)
+    meant = person_keys(ids).map(unlisted[keys.index].set_axis(keys))
+    return ids.where(ids.isin(subjects) | meant.isna(), meant)
 
 
 def _renumber(fold: Int[np.ndarray, " rows"]) -> Int[np.ndarray, " rows"]:

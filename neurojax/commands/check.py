@@ -23,7 +23,7 @@ from neurojax.evaluation.duplicates import link_duplicates, without_shared_peopl
 from neurojax.evaluation.leaks import find_leaks
 from neurojax.io.scans import Header, probe_scan, read_scan, scan_files
 from neurojax.study.checks import check_config, check_inputs
-from neurojax.study.inputs import read_cohorts
+from neurojax.study.inputs import read_cohorts, with_pet_note
 from neurojax.study.options import external_options, reading_options
 
 VOXELS_READ = 2**29  # a few seconds' worth; of any further scans only the header is read
@@ -85,6 +85,7 @@ def _examine(
                 split = config.split
                 assign_folds(cohort, folds=split.folds, by=split.by, file=split.file)
                 check_inputs(cohort, config)
+                cohort = with_pet_note(cohort, config)
         elif len(cohort) and training:
             cohort = without_shared_people(training, cohort)
     except InputError as error:

@@ -20,15 +20,17 @@ def sweep(
     workdir: Path | None = None,
     part: str = "1/1",
     reports: bool = False,
+    jobs: int = 0,
 ) -> int:
     share = re.fullmatch(r"(\d+)/(\d+)", part)
     if not share or not 1 <= int(share[1]) <= int(share[2]):
         raise InputError(f"--part is {part}. Give I/N with I from 1 to N, such as 3/10.")
+    if jobs < 0:
+        raise InputError(f"--jobs is {jobs}. Give 1 or more.")
     rows = sweep_rows(recipe, config, variants, " ".join(vary))
     own = int(share[1]), int(share[2])
-    workdir, left = run_sweep(rows, seeds or [config.seed], workdir and Path(workdir), own, reports)
+    workdir, left = run_sweep(rows, seeds or [config.seed], workdir, own, reports, jobs)
     if left:
-        print(f"\nThis part has finished. Other parts have {left} more, and the last compares all.")
+        print(f"This part has finished. Other parts have {left} more, and the last compares all.")
         return 0
-    print()
     return report([workdir])

@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from neurojax.errors import InputError
+from neurojax.cohort.names import nearest_name, numbered_ids
+from neurojax.cohort.sheet import Sheet
+from neurojax.errors import InputError, raise_errors
 from neurojax.evaluation import metrics
 from neurojax.evaluation import tadpole as challenge
-from neurojax.io import cells
 from neurojax.io.tables import read_table
 
 # Each column of the truth file, and the date at which it was measured.
@@ -41,6 +42,10 @@ def tadpole_metrics(submission: Path, truth: Path) -> dict[str, float]:
         (truth, f"the diagnosis is not one of {', '.join(challenge.CLASSES)}"): (
             ~visits["Diagnosis"].isin(["", *challenge.CLASSES])
         ),
+        (truth, "Ventricles is over 1. Divide it by the ICV"): visits["Ventricles"] > 1,
+    } | {
+        (submission, f"{upper!r} must be above {lower!r}"): forecasts[upper] <= forecasts[lower]
+        for _, lower, upper in challenge.FORECASTS.values()
     }
     for (path, message), faulty in faults.items():
         if faulty.any():
@@ -72,14 +77,18 @@ def tadpole_metrics(submission: Path, truth: Path) -> dict[str, float]:
 
 
 def _read(path: Path, dates: list[str], numbers: list[str], *texts: str) -> pd.DataFrame:
-    table = read_table(path)
-    for name in ["RID", *dates, *numbers, *texts]:
-        if name not in table:
-            raise InputError(f"{path}: there is no column {name!r}, which TADPOLE's format needs.")
-    parsed = {name: cells.to_days(table[name]) for name in dates}
-    parsed |= {name: cells.to_numbers(table[name]) for name in numbers}
-    for name, each in parsed.items():
-        if len(rows := table.index[each.unreadable | each.ambiguous]):
-            wanted = "a date such as 2018-01-31" if name in dates else "a number"
-            raise InputError(f"{path}, row {rows[0]}, column {name!r}: write {wanted}.")
-    return table[["RID", *texts]].assign(**{name: each.values for name, each in parsed.items()})
+    sheet = Sheet(str(path), read_table(path), [])
+    columns = {name: sheet.find(name) for name in ["RID", *dates, *numbers, *texts]}
+    for name in (name for name, column in columns.items() if not column):
+        near = nearest_name([name], set(sheet.names) - set(columns.values()))
+        hint = near and f" If {near!r} is that column, rename it."
+        raise InputError(f"{path}: there is no column {name!r}, which TADPOLE needs.{hint}")
+    if sheet.cells.empty:
+        raise InputError(f"{path}: The table has a header but no rows.")
+    table = {name: sheet.text(columns[name]).str.upper() for name in texts}
+    table["RID"] = numbered_ids(sheet.text(columns["RID"]))
+    table |= {name: sheet.days(columns[name], role="") for name in dates}
+    # A forecast may lie outside its score's range, so no role's range applies.
+    table |= {name: sheet.numbers(columns[name], role="forecast") for name in numbers}
+    raise_errors(sheet.problems)
+    return pd.DataFrame(table).set_axis(sheet.cells.index)

@@ -24,8 +24,15 @@ class Augmentation:
 
 def augment(key: PRNGKeyArray, volumes: Volumes, limits: Augmentation) -> Volumes:
     """Each row gets its own crop, flip, rotation, gain and contrast. The result is float32."""
-    n, *shape, _ = volumes.shape
-    draws = jax.random.uniform(key, (n, 12), minval=-1, maxval=1)
+    return change(draw_changes(key, len(volumes)), volumes, limits)
+
+
+def draw_changes(key: PRNGKeyArray, rows: int) -> Float[Array, "n 12"]:
+    return jax.random.uniform(key, (rows, 12), minval=-1, maxval=1)
+
+
+def change(draws: Float[Array, "n 12"], volumes: Volumes, limits: Augmentation) -> Volumes:
+    _, *shape, _ = volumes.shape
     zooms, shifts, angles, others = jnp.split(draws, 4, axis=1)
     scales = 1 + limits.zoom * zooms
     if limits.flip:
@@ -57,4 +64,6 @@ def transform(
             source = source + matrices[:, axis, other, None, None, None] * place
         index = index * size + jnp.int32(jnp.clip(source, 0, size - 1))
     flat = jnp.asarray(volumes).reshape(-1, channels)
-    return flat.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    moved = flat.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    # A branch keeps XLA from fusing the gather with a later transpose, which triples its time.
+    return jax.lax.cond(jnp.isfinite(matrices).all(), lambda: moved, lambda: jnp.nan * moved)

@@ -18,6 +18,7 @@ NO_VALUE = (*MISSING, "-", "None", "none")  # these could be a label, but not a 
 PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is a thousand to some and a fraction to others
 SURE = r"^[-+]?(\d*D\d+(e[-+]?\d+)?|\d{1,3}(G\d{2,3})*G\d{3}(D\d+|G\d{3}))$"  # Decimal, Group
+MIXED = ",."  # mostly decimal commas, so that 1.234 is in doubt as well as 1,234
 CENSORED = r"^([<>]=?|[≤≥]) ?|\+$"
 MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 CLOCK = re.compile(r"[T ,]+\d{1,2}:\d\d.*$")
@@ -34,9 +35,10 @@ class Parsed(NamedTuple):
 
 
 def decimal_mark(table: pd.DataFrame) -> str:
-    """The mark that a table's first rows settle on: ".", "," or "" for neither."""
+    """The mark that a table's first rows settle on: ".", ",", MIXED, or "" for none."""
     cells = pa.array(table.head(200).to_numpy(object).ravel(), pa.string())
-    return _settled(_sure(cells, "."), _sure(cells, ","))
+    dot, comma = _sure(cells, "."), _sure(cells, ",")
+    return MIXED if comma.sum() > dot.sum() > 0 else _settled(dot, comma)
 
 
 def to_numbers(text: pd.Series, decimal: str = "") -> Parsed:
@@ -45,7 +47,9 @@ def to_numbers(text: pd.Series, decimal: str = "") -> Parsed:
     cells = pc.if_else(pc.is_in(cells, pa.array(NO_VALUE, cells.type)), None, cells)
     try:  # nearly every column is plain, and a cast is twenty times faster than the patterns
         plain = cells
-        if decimal == ",":
+        if decimal == MIXED:
+            plain = pc.replace_substring(cells, ".", "!")
+        elif decimal == ",":
             plain = pc.replace_substring(pc.replace_substring(cells, ".", "!"), ",", ".")
         values = _floats(plain)
         return Parsed(np.where(np.isinf(values), np.nan, values), np.isinf(values), never)
@@ -62,7 +66,7 @@ def to_numbers(text: pd.Series, decimal: str = "") -> Parsed:
         cells = pc.replace_substring_regex(cells, pattern, replacement)
     dot, comma, either = _sure(cells, "."), _sure(cells, ","), _matches(cells, EITHER)
     mark = _settled(dot, comma) if dot.any() or comma.any() else decimal
-    ambiguous = either & (mark == "") & (comma.any() | _matches(cells, ","))
+    ambiguous = either & ((mark == MIXED) | (mark == "") & (comma.any() | _matches(cells, ",")))
     cells = pc.if_else(
         comma | (either & (mark == ",")),
         pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", "."),

@@ -1,5 +1,6 @@
 """Genotypes on disk (PLINK bed and raw, VCF) as allele counts, and their alignment by allele."""
 
+import gzip
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,11 +13,14 @@ from jaxtyping import Float
 
 from neurojax.errors import InputError
 from neurojax.io.extras import require
+from neurojax.io.tables import MAX_LINE_BYTES, MAX_ROWS
 
 MOST_VARIANTS = 20_000
 MOST_CALLS = 2**27
 UNKNOWN = "?"
-GENOTYPE_SUFFIX = re.compile(r"\.(?:bed|bim|fam|raw|vcf|bcf|pgen|bgen|ped)(?:\.b?gz)?$")
+GENOTYPE_SUFFIX = re.compile(
+    r"\.(?:bed|bim|fam|raw|vcf|bcf|pgen|bgen|ped)(?:\.b?gz)?$|\.(?:RAW|VCF)$"
+)
 COMPLEMENT = str.maketrans("ACGT", "TGCA")
 RAW_COLUMN = re.compile(r"(.+)_([^_(]+)(?:\(/(.+)\))?")  # rs7412_C, or rs7412_C(/T)
 RAW_PEOPLE = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
@@ -36,9 +40,9 @@ class Genotypes(NamedTuple):
 
 def read_genotypes(path: str | Path) -> Genotypes:
     """Where a file names both alleles, the first in the alphabet is counted, in any format."""
-    path = Path(path)
+    path, name = Path(path), str(path).lower()
     readers = {r"bed|bim|fam": _read_bed, r"raw(\.gz)?": _read_raw, r"vcf(\.b?gz)?|bcf": _read_vcf}
-    reader = next((r for end, r in readers.items() if re.search(rf"\.({end})$", path.name)), None)
+    reader = next((r for end, r in readers.items() if re.search(rf"\.({end})$", name)), None)
     if reader is None:
         raise InputError(f"{path}: Genotypes are read from .bed, .raw, .vcf, .vcf.gz and .bcf.")
     if not path.is_file():
@@ -101,10 +105,11 @@ def _variant(name: str | None, counted: str, other: str | None, place: str = "")
 
 
 def check_size(path: str | Path, samples: int, variants: int) -> None:
-    if variants > MOST_VARIANTS or samples * variants > MOST_CALLS:
+    if variants > MOST_VARIANTS or samples > MAX_ROWS or samples * variants > MOST_CALLS:
         raise InputError(
-            f"{path}: The limits are {MOST_VARIANTS:,} variants and {MOST_CALLS:,} calls. Choose "
-            "variants without looking at this cohort's labels, as with plink --extract."
+            f"{path}: The limits are {MOST_VARIANTS:,} variants, {MAX_ROWS:,} people and "
+            f"{MOST_CALLS:,} calls. Choose variants without looking at this cohort's labels, as "
+            "with plink --extract."
         )
 
 
@@ -117,21 +122,26 @@ def _read_bed(path: Path) -> Genotypes:
 
 
 def _read_raw(path: Path) -> Genotypes:
-    options: dict[str, Any] = {"sep": r"\s+", "keep_default_na": False}
-    header = list(pd.read_csv(path, nrows=0, **options))
-    names = [name for name in header if name not in RAW_PEOPLE and not name.endswith("_HET")]
-    parts = [part for name in names if (part := RAW_COLUMN.fullmatch(name))]
-    if "IID" not in header or len(parts) < len(names):
-        raise ValueError("its header is not that of plink --recode A")
-    check_size(path, 1, len(names))
+    opener: Any = gzip.open if path.suffix == ".gz" else open
+    with opener(path, "rt", encoding="utf-8-sig") as file:
+        lines = filter(None, map(str.split, iter(lambda: file.readline(MAX_LINE_BYTES), "")))
+        header = next(lines, [])
+        names = [name for name in header if name not in RAW_PEOPLE and not name.endswith("_HET")]
+        check_size(path, 1, len(names))
+        parts = [part for name in names if (part := RAW_COLUMN.fullmatch(name))]
+        if "IID" not in header or len(parts) < len(names):
+            raise ValueError("its header is not that of plink --recode A")
+        for people, cells in enumerate(lines, 1):  # pandas would fill a short row with blanks
+            check_size(path, people, len(names))
+            if len(cells) != len(header):
+                raise ValueError(f"person {people} has {len(cells)} of {len(header)} columns")
     table = pd.read_csv(
         path,
+        sep=r"\s+",
         dtype=dict.fromkeys(names, "float32") | {"IID": str},
+        keep_default_na=False,
         na_values=dict.fromkeys(names, ["NA"]),
-        nrows=MOST_CALLS // max(len(names), 1) + 1,
-        **options,
     )
-    check_size(path, len(table), len(names))
     variants = [_variant(*part.groups()) for part in parts]
     return Genotypes(table["IID"].tolist(), variants, np.array(table[names], np.float32))
 

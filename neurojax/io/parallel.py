@@ -15,12 +15,15 @@ Answer = TypeVar("Answer")
 Spread = Callable[[Callable, Sequence, str], list]  # `on_all_cores`, or `beam.on_beam(...)`
 
 
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def on_all_cores(work: Callable[[Item], Answer], items: Sequence[Item], title: str) -> list[Answer]:
     """`work` for each item, in order, under a progress bar. Threads share one compilation."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     console = Console(stderr=True)
     quiet = not console.is_terminal
-    with threadpool_limits(1), ThreadPoolExecutor(min(cores or 1, MOST_WORKERS)) as pool:
+    with threadpool_limits(1), ThreadPoolExecutor(min(core_count(), MOST_WORKERS)) as pool:
         try:
             answers = pool.map(work, items)
             return list(

@@ -4,9 +4,10 @@ import math
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import nibabel as nib
@@ -23,6 +24,8 @@ SCAN_SUFFIX = re.compile(
     r"\.(?:(?:nii|hdr|img)(?:\.gz)?|mg[hz]|nrrd|nhdr|dcm|png|jpe?g)$", re.IGNORECASE
 )
 PICTURES = (".png", ".jpg", ".jpeg")
+NRRD = (".nrrd", ".nhdr")
+NRRD_LOCK = Lock()  # its reader keeps errors in a global, and two at once crash the process
 MM_PER_UNIT = {1: 1e3, 3: 1e-3}  # NIfTI's codes for metres and microns
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 DAMAGE = (
@@ -60,7 +63,7 @@ def probe_scan(path: str | Path) -> Header:
     if not path.exists():
         raise InputError(f"{path}: There is no such file. Check the path.")
     with _naming(path):
-        if path.is_dir() or path.suffix.lower() in (".nrrd", ".nhdr", ".dcm"):
+        if path.is_dir() or path.suffix.lower() in (*NRRD, ".dcm"):
             header = _open_itk(path)
         elif path.suffix.lower() in PICTURES:
             header = _open_picture(path)
@@ -149,7 +152,7 @@ def scan_files(path: str | Path) -> list[Path]:
         names = [scan_name(path) + (e.upper() if path.suffix.isupper() else e) for e in ends]
         return [file for file in map(path.with_name, names) if file.exists()] or [path]
     if path.suffix.lower() == ".nhdr":
-        named = re.findall(r"^data ?file: *(.+?)\s*$", path.read_text("latin-1"), re.MULTILINE)
+        named = _nrrd_field(path, "data ?file")
         return [path, *(path.parent / name for name in named if (path.parent / name).exists())]
     return [path, *filter(Path.exists, gradient_files(path))]
 
@@ -181,6 +184,9 @@ def _whole_numbers(data: np.ndarray, path: str | Path) -> np.ndarray:
 
 def _open_nibabel(path: Path) -> Header:
     image: Any = nib.load(path, mmap=False)
+    if not isinstance(image, nib.AnalyzeImage | nib.MGHImage):  # others scale in ways of their own
+        kind = type(image).__name__.removesuffix("Image")
+        raise InputError(f"{path}: The {kind} format is not read. Convert the scan to NIfTI.")
     affine, notes = np.array(image.affine, np.float64), []
     if isinstance(image, nib.Nifti1Pair):
         sform, qform = (image.header[f"{form}form_code"] for form in "sq")
@@ -198,7 +204,7 @@ def _open_nibabel(path: Path) -> Header:
         notes.append(NO_ORIENTATION)
 
     def voxels() -> np.ndarray:
-        stored = image.dataobj
+        stored: Any = image.dataobj
         file: Any = nib.openers.ImageOpener(stored.file_like)
         with file:
             data = nib.volumeutils.array_from_file(
@@ -233,10 +239,14 @@ def _open_itk(path: Path) -> Header:
 
     sitk.ProcessObject.SetGlobalWarningDisplay(False)
     files = _dicom_series(path) if path.is_dir() else [str(path)]
+    if nrrd := path.suffix.lower() in NRRD:
+        _check_nrrd(path)
+    alone = NRRD_LOCK if nrrd else nullcontext()
     readers = [sitk.ImageFileReader() for _ in files]
     for reader, file in zip(readers, files, strict=True):
         reader.SetFileName(file)
-        reader.ReadImageInformation()
+        with alone:
+            reader.ReadImageInformation()
     first = readers[0]
     rank, shape, notes = first.GetDimension(), list(first.GetSize()), []
     spatial = min(rank, 3)
@@ -245,6 +255,8 @@ def _open_itk(path: Path) -> Header:
     affine[:spatial, :spatial] = steps[:spatial, :spatial]
     affine[:spatial, 3] = first.GetOrigin()[:spatial]
     if len(files) > 1:
+        if shape[2] > 1:
+            raise InputError(f"{path}: It holds several volumes. Give one file, or use dcm2niix.")
         gaps = np.diff([reader.GetOrigin() for reader in readers], axis=0)
         shape[2], affine[:3, 2] = len(files), gaps.mean(axis=0)
         if np.ptp(gaps, axis=0).max() >= 0.1 * np.linalg.norm(affine[:3, 2]):
@@ -252,18 +264,48 @@ def _open_itk(path: Path) -> Header:
                 f"{path}: The slices are unevenly spaced: some are missing or repeated. Copy the "
                 "series again; convert a dynamic series with dcm2niix."
             )
-    if path.suffix.lower() in (".nrrd", ".nhdr") and not first.HasMetaDataKey("NRRD_space"):
+    if not _is_oriented(first, nrrd):
         notes.append(NO_ORIENTATION.replace("front", "back"))
     frames = first.GetNumberOfComponents()
 
     def voxels() -> np.ndarray:
-        image = sitk.ReadImage(files) if len(files) > 1 else first.Execute()
-        data = sitk.GetArrayFromImage(image).T
+        # The series reader gives all slices the first one's type, which cuts off fractions.
+        with alone:
+            data = np.concatenate([sitk.GetArrayFromImage(one.Execute()) for one in readers]).T
         return np.moveaxis(data, 0, -1) if frames > 1 else data
 
     if frames > 1:
         shape = [*(*shape, 1)[: max(rank, 3)], frames]
     return Header(tuple(shape), LPS_TO_RAS @ affine, tuple(notes), voxels)
+
+
+def _is_oriented(reader: Any, nrrd: bool) -> bool:
+    """ITK turns every anatomical space to LPS, and takes any other, or none, to be LPS already."""
+    tags = {
+        key: reader.GetMetaData(key)
+        for key in {"NRRD_space", "0020|0037"} & set(reader.GetMetaDataKeys())
+    }
+    if nrrd:
+        return tags.get("NRRD_space", "").startswith(("left-", "right-"))
+    # An enhanced DICOM file keeps its orientation in a sequence, which is not among the keys.
+    unset = not any(reader.GetOrigin()) and np.allclose(reader.GetDirection(), np.eye(3).ravel())
+    return bool(tags.get("0020|0037", "").strip()) or not unset
+
+
+def _nrrd_field(path: Path, name: str) -> list[str]:
+    with path.open(encoding="latin-1") as file:
+        header = file.read(2**20).partition("\n\n")[0]
+    return re.findall(rf"^{name}: *(.+?)\s*$", header, re.MULTILINE)
+
+
+def _check_nrrd(path: Path) -> None:
+    """ITK ignores a header's units, and reads lists of data files that a hash would miss."""
+    if set(re.findall(r'[^"\s]+', " ".join(_nrrd_field(path, "space units")))) - {"mm"}:
+        raise InputError(f"{path}: Its space units are not mm. Save it in mm.")
+    if not all((path.parent / name).is_file() for name in _nrrd_field(path, "data ?file")):
+        raise InputError(
+            f"{path}: Its data file is missing or in parts. Save it as one .nrrd file."
+        )
 
 
 def _dicom_series(folder: Path) -> list[str]:

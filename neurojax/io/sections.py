@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,16 @@ def load_sections(folder: Path) -> list[Section]:
     """The Sections in the order saved. A table's index is not kept."""
     if not (folder / INDEX).is_file():
         raise InputError(f"{folder} holds no saved results. Run the study to its end first.")
+    try:
+        return _load_all(folder)
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{folder}: The saved results are damaged ({error}). Copy the folder again, or delete "
+            "report.html and run the study's command, which keeps its fitted models."
+        ) from error
+
+
+def _load_all(folder: Path) -> list[Section]:
     index = read_json(folder / INDEX)
     if index.get("format_version") != FORMAT_VERSION:
         raise InputError(

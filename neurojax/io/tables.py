@@ -1,10 +1,11 @@
 """Tables on disk: CSV, TSV and spreadsheets, read as text and written safely."""
 
 import csv
-import io
 import itertools
 import re
 import statistics
+import zipfile
+import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,7 +21,12 @@ from neurojax.errors import InputError
 from neurojax.io.files import atomic
 
 MAX_BYTES = 2**31
-MAX_WORKBOOK_BYTES = 2**27  # a workbook is compressed, and each cell becomes a Python object
+MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 2_000_000, 50_000, 2**27
+MAX_LINE_BYTES = 2**22
+MAX_WORKBOOK_BYTES = 2**29  # once unpacked
+MAX_WORKBOOK_CELLS = 2**24  # each becomes a Python object, even if it is empty
+SHEET_END = re.compile(rb'dimension ref="\w+:([A-Z]+)(\d+)"')
+TRIM = "Export only the rows and columns that the study needs, as CSV."
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 HEAD_ROWS = 50  # the header is looked for among these
 FORMULA = r"'*[=+\-@\t\r]"  # how a cell starts that a spreadsheet would run, or one escaped already
@@ -39,11 +45,7 @@ def read_table(path: str | Path) -> pd.DataFrame:
     if not path.is_file():
         raise InputError(f"{path}: There is no such table. Check the path.")
     workbook = path.suffix.lower() in WORKBOOKS
-    if path.stat().st_size > (limit := MAX_WORKBOOK_BYTES if workbook else MAX_BYTES):
-        raise InputError(
-            f"{path}: The file is over the limit of {limit // 2**20:,} MiB. "
-            "Export only the columns that the study needs, as CSV."
-        )
+    _within(path, "bytes", path.stat().st_size, MAX_WORKBOOK_BYTES if workbook else MAX_BYTES)
     names, columns, rows = (_read_workbook if workbook else _read_text)(path, notes)
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         names, columns = [_unescape(n.strip()) for n in names], list(pool.map(_tidy, columns))
@@ -64,6 +66,11 @@ def write_table(path: str | Path, frame: pd.DataFrame) -> None:
         frame[name] = frame[name].map(_escape)
     with atomic(Path(path)) as scratch:
         frame.rename(columns=_escape).to_csv(scratch, index=False, lineterminator="\n")
+
+
+def _within(path: Path, what: str, count: int, limit: int, remedy: str = TRIM) -> None:
+    if count > limit:
+        raise InputError(f"{path}: It has {count:,} {what}, over the limit of {limit:,}. {remedy}")
 
 
 def _escape(value: Any) -> Any:
@@ -118,22 +125,37 @@ def _fit(head: Sequence[Sequence[str]]) -> int:
     return 0 if at is None else sum(1 < len(row) <= len(head[at]) for row in head[at:])
 
 
-def _records(text: io.TextIOBase, delimiter: str) -> list[list[str]]:
-    text.seek(0)
+def _records(lines: Sequence[str], delimiter: str) -> list[list[str]]:
     try:
-        return list(itertools.islice(csv.reader(text, delimiter=delimiter), HEAD_ROWS))
+        return list(itertools.islice(csv.reader(lines, delimiter=delimiter), HEAD_ROWS))
     except csv.Error:  # with the wrong delimiter, a wide row is one enormous cell
         return []
 
 
+def _count_lines(path: Path) -> int:
+    """Much quicker than parsing, so that a table past the limits is refused before it is held."""
+    lines = 0
+    with path.open("rb") as file:
+        while block := file.read(MAX_LINE_BYTES):
+            lines += (ends := block.count(b"\n") or block.count(b"\r"))
+            if not ends and len(block) == MAX_LINE_BYTES:
+                raise InputError(f"{path}: A line is over {MAX_LINE_BYTES:,} bytes long. {TRIM}")
+    return lines
+
+
 def _read_text(path: Path, notes: list[str]) -> Grid:
+    _within(path, "rows", lines := _count_lines(path) - 1, MAX_ROWS)
     try:
         with path.open(encoding="utf-8-sig", newline="") as text:
-            heads = {delimiter: _records(text, delimiter) for delimiter in "\t;|,"}
+            head = text.readlines(MAX_LINE_BYTES // 4) + text.readlines(1)
+        heads = {delimiter: _records(head, delimiter) for delimiter in "\t;|,"}
         delimiter = max(heads, key=lambda d: (_fit(heads[d]), d == ","))
         if (at := _header_at(heads[delimiter])) is None:
             raise InputError(f"{path}: The file holds no table. It needs a header, then rows.")
-        return _parse(path, delimiter, heads[delimiter][at], at, notes)
+        names = heads[delimiter][at]
+        _within(path, "columns", len(names), MAX_COLUMNS)
+        _within(path, "cells", lines * len(names), MAX_CELLS)
+        return _parse(path, delimiter, names, at, notes)
     except (UnicodeDecodeError, pa.ArrowInvalid, OSError) as error:
         raise InputError(
             f"{path}: The file cannot be read as UTF-8 text ({str(error)[:120]}). "
@@ -198,19 +220,38 @@ def _columns(rows: Sequence[Sequence[str]], width: int) -> list[pa.ChunkedArray]
     return [pa.chunked_array([column[1:]], pa.large_string()) for column in columns]
 
 
+def _check_unpacked(path: Path) -> None:
+    """A small workbook can unpack to gigabytes, or have one stray cell a million rows down."""
+    with zipfile.ZipFile(path) as book:
+        size = sum(part.file_size for part in book.infolist())
+        _within(path, "bytes once unpacked", size, MAX_WORKBOOK_BYTES)
+        cells = 0
+        for name in book.namelist():
+            with book.open(name) as part:
+                if end := SHEET_END.search(part.read(4096)):
+                    width = sum(26**i * (letter - 64) for i, letter in enumerate(end[1][::-1]))
+                    cells += width * int(end[2])
+    remedy = f"Empty cells count, up to each sheet's last. {TRIM}"
+    _within(path, "cells", cells, MAX_WORKBOOK_CELLS, remedy)
+
+
 def _read_workbook(path: Path, notes: list[str]) -> Grid:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
+        if zipfile.is_zipfile(path):
+            _check_unpacked(path)
         with CalamineWorkbook.from_path(path) as book:
             merged = path.suffix.lower() != ".ods"
             sheets = [book.get_sheet_by_name(n, load_merged_cells=merged) for n in book.sheet_names]
-    except (CalamineError, OSError) as error:
+    except (CalamineError, OSError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{path}: The workbook cannot be read ({error}). Save it again."
         ) from error
     sheets = [sheet for sheet in sheets if sheet.height > 1]
     sheets = [sheet for sheet in sheets if sheet.width > 1] or sheets  # a cover has one column
+    for bottom, right in (sheet.end for sheet in sheets[:1] if sheet.end):
+        _within(path, "cells", (bottom + 1) * (right + 1), MAX_WORKBOOK_CELLS)
     cells = sheets[0].to_python(skip_empty_area=False) if sheets else []
     rows = [[_cell_text(cell) for cell in row] for row in cells]
     if (at := _header_at(rows[:HEAD_ROWS])) is None:

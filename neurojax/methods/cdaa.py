@@ -26,6 +26,7 @@ from neurojax.training.wide import Target, fit_wide, one_hot, wide_scores
 
 TASK = "classify"
 SCORING_BATCH = 16
+DESIGN = ("width", "age_size", "disease_size", "additive", "one_code")
 
 
 def check(config: ConfigDict) -> None:
@@ -41,10 +42,12 @@ def describe(config: ConfigDict) -> str:
     active = [name.replace("_", " ") for name, weight in config.loss.items() if weight]
     if config.model.additive and "additivity" in active:
         active.remove("additivity")
+    age, disease = config.model.age_size, config.model.disease_size
+    codes = f"{age} numbers for age and {disease} for disease"
+    codes = f"one code of {age + disease} numbers" if config.model.one_code else codes
     return (
-        f"Its encoder, a patch network with a wide linear path, gives {config.model.age_size} "
-        f"numbers for age and {config.model.disease_size} for disease. It trained for up to "
-        f"{config.train.steps} steps of {config.train.batch} rows with these terms: "
+        f"Its encoder, a patch network with a wide linear path, gives {codes}. It trained for "
+        f"up to {config.train.steps} steps of {config.train.batch} rows with these terms: "
         f"{', '.join(active)}."
     )
 
@@ -100,7 +103,7 @@ def set_up(
         mean.shape,
         classes,
         strata,
-        **{name: config.model[name] for name in ("width", "age_size", "disease_size", "additive")},
+        **{name: config.model[name] for name in DESIGN},
         dtype=loop.Settings(**config.train).dtype,
     )
     model["net"] = {k: v for k, v in asdict(net).items() if k not in ("parent", "name", "dtype")}

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from neurojax.imaging.augment import Augmentation, augment
+from neurojax.imaging.augment import Augmentation, change, draw_changes
 from neurojax.models.neurofact import NeuroFactNet, Patches, Posterior, patch_shape, to_patches
 from neurojax.objectives import contrastive, disentangle, elbo, invariance, mmd, trajectory
 from neurojax.objectives.counterfactual import counterfactual_match, counterfactual_shift
 from neurojax.objectives.rows import Codes, Ids, Scalar, row_mean, voxel_mean
 from neurojax.training.batches import Batch
+from neurojax.training.frugal import row_by_row
 
 Terms = dict[str, Scalar]
+Targets = tuple[Patches, Float[Array, " n"]]
 BANK_ROWS = 128
 PERTURBATION = 0.1  # of the disease code, for the stability term
 TRAJECTORIES: dict[str, Callable[..., Scalar]] = {
@@ -48,14 +51,15 @@ class Cdaa:
     augmentation: Augmentation | None = None
     conditional: bool = True
     trajectory: str = "smooth"
+    rematerialise: bool = False
 
     def init(self, key: PRNGKeyArray, batch: Batch, constants: PyTree) -> tuple[PyTree, Running]:
         net = self.net
         params = net.init(key, centred_patches(batch["x"], constants), batch["scores"])["params"]
         return params, Running(
-            mmd.init_bank(BANK_ROWS, net.disease_size),
-            invariance.init_moments(net.classes, net.strata, net.disease_size),
-            contrastive.init_centres(net.classes, net.disease_size),
+            mmd.init_bank(BANK_ROWS, net.disease_width),
+            invariance.init_moments(net.classes, net.strata, net.disease_width),
+            contrastive.init_centres(net.classes, net.disease_width),
         )
 
     def loss(
@@ -63,18 +67,16 @@ class Cdaa:
     ) -> tuple[Scalar, tuple[Running, Terms]]:
         net = self.net.bind({"params": params})
         augment_key, age_key, disease_key, nudge_key = jax.random.split(key, 4)
-        volumes = batch["x"]
-        seen = augment(augment_key, volumes, self.augmentation) if self.augmentation else volumes
-        age, disease = net.encode(
-            centred_patches(seen, constants), batch["scores"], constants["trust"]
-        )
+        look = partial(self._look, params, constants)
+        rows = batch["x"], batch["scores"], draw_changes(augment_key, len(batch["x"]))
+        (age, disease), targets = row_by_row(look, *rows) if self.rematerialise else look(*rows)
         a, d = sample(age_key, age), sample(disease_key, disease)
         logits, predicted_age = net.heads(a, d, constants["trust"])
         labels, weights, means = batch["label"], batch["weight"], (age.mean, disease.mean)
         aligning, bank, moments = self._alignment(net, disease.mean, batch, state)
         gathering, centres = contrast(net, disease.mean, batch, state.centres, nudge_key)
         terms = {
-            **_decoding(net, a, d, centred_patches(volumes, constants), batch, centres),
+            **_decoding(net, a, d, targets, batch, centres),
             "kl_age": elbo.gaussian_kl(*age),
             "kl_disease": elbo.gaussian_kl(*disease),
             "classification": elbo.cross_entropy(logits, labels, weights=weights),
@@ -98,13 +100,22 @@ class Cdaa:
         nats = -jnp.sum(
             jax.nn.one_hot(batch["label"], net.classes) * jax.nn.log_softmax(logits), -1
         )
-        target, share, rest = _projected(net, patches)
+        (target, rest), share = projected(net, patches), net.share
         missed = jnp.float32(net.effect(a, d)) - target
         return (
             weights["classification"] * batch["weight"] * nats
             + weights["age"] * jnp.nan_to_num(age - batch["age"]) ** 2
             + weights["reconstruction"] * (share * voxel_mean(missed**2) + rest)
         )
+
+    def _look(
+        self, params: PyTree, constants: PyTree, volumes: Array, scores: Array, draws: Array
+    ) -> tuple[tuple[Posterior, Posterior], Targets]:
+        """All that touches voxels. Rows do not meet here."""
+        net = self.net.bind({"params": params})
+        seen = change(draws, volumes, self.augmentation) if self.augmentation else volumes
+        posteriors = net.encode(centred_patches(seen, constants), scores, constants["trust"])
+        return posteriors, projected(net, centred_patches(volumes, constants))
 
     def _alignment(
         self, net: Any, d: Codes, batch: Batch, state: Running
@@ -152,11 +163,11 @@ def contrast(
 
 
 def _decoding(
-    net: Any, a: Codes, d: Codes, patches: Patches, batch: Batch, centres: contrastive.Centres
+    net: Any, a: Codes, d: Codes, targets: Targets, batch: Batch, centres: contrastive.Centres
 ) -> Terms:
     """The terms on images: three decoder passes, or four if the decoder is not additive."""
     labels = batch["label"]
-    target, share, rest = _projected(net, patches)
+    (target, rest), share = targets, net.share
     age_effect, disease_effect = net.effect(a, None), net.effect(None, d)
     both = age_effect + disease_effect if net.additive else net.effect(a, d)
     # The scan keeps what the codes do not hold, or MMD would only see that it had been blurred.
@@ -180,11 +191,10 @@ def _decoding(
     return terms
 
 
-def _projected(net: Any, patches: Patches) -> tuple[Patches, float, Float[Array, " n"]]:
-    """Coefficients, their number for each voxel, and the error a voxel that the basis leaves."""
+def projected(net: Any, patches: Patches) -> Targets:
+    """Coefficients, and the error a voxel that the basis leaves."""
     target = jnp.float32(net.coefficients(patches))
-    share = target.shape[-1] / patches.shape[-1]
-    return target, share, voxel_mean(jnp.mean(patches**2, -1)) - share * voxel_mean(target**2)
+    return target, voxel_mean(jnp.mean(patches**2, -1)) - net.share * voxel_mean(target**2)
 
 
 def _pooled(coefficients: Patches) -> Float[Array, "n features"]:

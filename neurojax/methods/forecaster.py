@@ -31,6 +31,7 @@ class Learner:
     """The negative evidence lower bound of later visits, and the likelihood of conversion."""
 
     network: Forecaster
+    STATE_COUNTS_STEPS = True  # so gradient accumulation does not hurry the schedule
 
     def init(self, key: PRNGKeyArray, batch: Batch, constants: PyTree) -> tuple[PyTree, Array]:
         noise = constants["noise"][:1]

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from flax.traverse_util import flatten_dict
 from jaxtyping import Array, Float
 
+from neurojax.models.products import Dense
 from neurojax.objectives.forecast import HAZARD_EDGES
 
 GAIN = 2.5  # one event a person says less than their scores do, so its weights are shrunk less
@@ -72,7 +73,7 @@ class Head(nn.Module):
         hidden = nn.Dense(self.width, name="time")(time)[None]
         out = _silent(outputs, "drift")(time)[None]
         if attended is not None:
-            hidden += nn.Dense(self.width, use_bias=False, name="attended")(attended)[None]
+            hidden += Dense(self.width, use_bias=False, name="attended")(attended)[None]
         if z is not None:
             hidden += nn.Dense(self.width, use_bias=False, name="z")(z)[:, :, None]
             # z must matter from the first step, or the posterior never leaves the prior.

@@ -7,6 +7,7 @@ from jaxtyping import Array, Float
 
 from neurojax.models.flows import FLOWS, Latent, sample_and_kl
 from neurojax.models.forecast_head import Batch, Forecast, Forecaster, Head, time_features
+from neurojax.models.products import Dense
 
 Tokens = Float[Array, "rows window width"]
 Present = Float[Array, "rows window"]
@@ -21,9 +22,10 @@ def attend(
 ) -> tuple[Float[Array, "rows queries width"], Float[Array, "rows queries window"]]:
     """Scaled dot-product attention to the visits present, and its weights averaged over heads."""
     q, k, v = (x.reshape(*x.shape[:2], heads, -1) for x in (queries, keys, values))
-    scores = jnp.einsum("rqhd,rkhd->rhqk", q, k) / q.shape[-1] ** 0.5
-    weights = jax.nn.softmax(jnp.where(present[:, None, None] > 0, scores, -1e9), axis=-1)
-    return jnp.einsum("rhqk,rkhd->rqhd", weights, v).reshape(queries.shape), weights.mean(1)
+    # A few visits are too few for matrix products to pay. Axes: rows, queries, window, heads.
+    scores = jnp.sum(q[:, :, None] * k[:, None], axis=-1) / q.shape[-1] ** 0.5
+    weights = jax.nn.softmax(jnp.where(present[:, None, :, None] > 0, scores, -1e9), axis=2)
+    return jnp.sum(weights[..., None] * v[:, None], axis=2).reshape(queries.shape), weights.mean(-1)
 
 
 def masked_mean(tokens: Tokens, present: Present) -> Float[Array, "rows width"]:
@@ -41,12 +43,12 @@ class Block(nn.Module):
         if self.heads:
             normed = nn.LayerNorm(name="before")(tokens)
             queries, keys, values = (
-                nn.Dense(width, name=n)(normed) for n in ("query", "key", "value")
+                Dense(width, name=n)(normed) for n in ("query", "key", "value")
             )
             mixed, _ = attend(queries, keys, values, present, self.heads)
-            tokens += nn.Dense(width, name="mix")(mixed)
-        hidden = nn.Dense(2 * width, name="up")(nn.LayerNorm(name="between")(tokens))
-        return tokens + nn.Dense(width, name="down")(nn.relu(hidden))
+            tokens += Dense(width, name="mix")(mixed)
+        hidden = Dense(2 * width, name="up")(nn.LayerNorm(name="between")(tokens))
+        return tokens + Dense(width, name="down")(nn.relu(hidden))
 
 
 class NeuralProcess(Forecaster):
@@ -71,17 +73,17 @@ class NeuralProcess(Forecaster):
         outcomes: Float[Array, "rows targets features"] | None = None,
     ) -> Forecast:
         present, time = batch["present"], time_features(batch["horizon"])
-        tokens = nn.Dense(self.width, name="embed")(batch["visits"])
+        tokens = Dense(self.width, name="embed")(batch["visits"])
         for layer in range(self.layers):
             tokens = Block(self.heads, name=f"block{layer}")(tokens, present)
         pooled = masked_mean(tokens, present)
 
         attended, attention = pooled[:, None] if self.deterministic else None, None
         if self.deterministic and self.heads:
-            queries = nn.Dense(self.width, name="query")(time) + pooled[:, None]
+            queries = Dense(self.width, name="query")(time) + pooled[:, None]
             # Keys see each visit as it was given, so that its time is never lost to shrinkage.
             described = jnp.concatenate([tokens, batch["visits"]], axis=-1)
-            keys = nn.Dense(self.width, use_bias=False, name="key")(described)
+            keys = Dense(self.width, use_bias=False, name="key")(described)
             attended, attention = attend(queries, keys, tokens, present, self.heads)
 
         z, kl = None, jnp.zeros(len(present))
@@ -90,9 +92,9 @@ class NeuralProcess(Forecaster):
             if outcomes is None:
                 z = latent(pooled).bijector.forward(noise)
             else:
-                seen = nn.Dense(self.width, name="seen")(jnp.concatenate([outcomes, time], -1))
+                seen = Dense(self.width, name="seen")(jnp.concatenate([outcomes, time], -1))
                 news = masked_mean(nn.leaky_relu(seen + pooled[:, None], 0.5), batch["weight"])
-                posterior = latent(pooled + nn.Dense(self.width, name="news")(news))
+                posterior = latent(pooled + Dense(self.width, name="news")(news))
                 z, kl = sample_and_kl(posterior, latent(pooled), noise)
 
         head = Head(self.width, self.shortcut and self.deterministic, name="head")

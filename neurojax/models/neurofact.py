@@ -181,6 +181,7 @@ class NeuroFactNet(nn.Module):
     age_size: int = 16
     disease_size: int = 8
     additive: bool = True
+    one_code: bool = False  # an ablation: a and d are both the whole code, d's numbers first
     dtype: str = "float32"
 
     def setup(self) -> None:
@@ -212,6 +213,15 @@ class NeuroFactNet(nn.Module):
         """Measures have no smooth patterns to favour, so they are their own coefficients."""
         return math.prod(self.shape[:3]) > 1
 
+    @property
+    def share(self) -> float:
+        """Coefficients for each number of a patch."""
+        return self.patterns.shape[0] / self.patterns.shape[1] if self.is_image else 1.0
+
+    @property
+    def disease_width(self) -> int:
+        return self.disease_size + self.one_code * self.age_size
+
     def _pass_scores(self, key: Array, shape: tuple[int, ...], dtype: jnp.dtype) -> Array:
         classes = jnp.arange(self.classes)
         kernel = jnp.zeros(shape, dtype).at[self.classes, 0].set(1)
@@ -235,6 +245,9 @@ class NeuroFactNet(nn.Module):
         deep = jnp.where((place > 0) & (place < self.age_size), deep, trust * jnp.tanh(deep))
         mean = self.from_wide(scores) + deep
         log_variance = -6 * nn.sigmoid(self.spread(features))
+        if self.one_code:
+            whole = Posterior(*(jnp.roll(part, -self.age_size, 1) for part in (mean, log_variance)))
+            return whole, whole
         age, disease = slice(self.age_size), slice(self.age_size, None)
         return (
             Posterior(mean[:, age], log_variance[:, age]),
@@ -262,6 +275,7 @@ class NeuroFactNet(nn.Module):
         self, a: Codes, d: Codes, trust: float | Array = 1.0
     ) -> tuple[Float[Array, "n classes"], Float[Array, " n"]]:
         """Class logits from d alone, and standardised age from a alone."""
+        a = jnp.roll(a, self.age_size, 1) if self.one_code else a
         a = a.at[:, 1:].multiply(trust**2)
         d = d.at[:, self.classes :].multiply(trust)
         return self.classify(d), self.regress(a)[:, 0]
@@ -279,6 +293,6 @@ class NeuroFactNet(nn.Module):
             first, *rest = [decoder(code) for decoder, code in pairs if code is not None]
             return sum(rest, first)
         n = len(a if a is not None else d)  # type: ignore[arg-type]
-        a = jnp.zeros((n, self.age_size)) if a is None else a
-        d = jnp.zeros((n, self.disease_size)) if d is None else d
+        a = jnp.zeros((n, self.age_size + self.one_code * self.disease_size)) if a is None else a
+        d = jnp.zeros((n, self.disease_width)) if d is None else d
         return self.decoders[0](jnp.concatenate([a, d], -1))

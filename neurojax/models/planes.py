@@ -11,6 +11,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.layout import Layout, with_layout_constraint
 from jaxtyping import Array, Float
 
 Maps = Float[Array, "channels x y n"]
@@ -23,6 +24,12 @@ def patches(x: Maps, size: int, stride: int) -> Maps:
     """What each window sees, as channels, with zeros beyond the edges."""
     along_x = _shifts(x, 1, size, stride)
     return jnp.concatenate([copy for one in along_x for copy in _shifts(one, 2, size, stride)])
+
+
+def batch_last(slices: Float[Array, "n x y"]) -> Maps:
+    if jax.device_count() == 1:  # or XLA folds the move into augmentation's gather, at 5x the cost
+        slices = with_layout_constraint(slices, Layout((0, 1, 2)))
+    return jnp.moveaxis(slices, 0, -1)[None]
 
 
 def mix(weights: Float[Array, "out channels"], x: Maps) -> Maps:
@@ -51,9 +58,12 @@ def depthwise(kernel: Float[Array, "channels size size"], x: Maps, stride: int) 
 @jax.custom_vjp
 def max_pool(x: Maps) -> Maps:
     """Over 3 x 3 windows at stride 2. Each pixel that ties for a maximum gets its gradient."""
-    edges = ((0, 0), (1, 0), (1, 0), (0, 0))
-    lowest = np.array(-np.inf, x.dtype)
-    return jax.lax.reduce_window(x, lowest, jax.lax.max, (1, 3, 3, 1), (1, 2, 2, 1), edges)
+    for axis in (1, 2):  # on a CPU, ten times as fast as `reduce_window`
+        pairs = x.reshape(*x.shape[:axis], -1, 2, *x.shape[axis + 1 :])
+        even, odd = (jax.lax.index_in_dim(pairs, i, axis + 1, keepdims=False) for i in (0, 1))
+        before = jnp.take(odd, np.arange(-1, odd.shape[axis] - 1).clip(0), axis, mode="clip")
+        x = jnp.maximum(jnp.maximum(even, odd), before)
+    return x
 
 
 def _max_pool_forward(x: Maps) -> tuple[Maps, tuple[Maps, Maps]]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
 from neurojax.models.backbones import BACKBONES
-from neurojax.models.planes import Maps
+from neurojax.models.planes import Maps, batch_last
 
 Slices = Float[Array, "n x y"]
 Logits = Float[Array, "n classes"]
@@ -57,7 +57,7 @@ class SliceNet(nn.Module):
             watched.append(maps - usual.value)
             return maps + nudge
 
-        x = jnp.moveaxis(slices, 0, -1)[None].astype(self.dtype)
+        x = batch_last(slices).astype(self.dtype)
         features = jnp.float32(BACKBONES[self.backbone](self.full)(x, watch)).mean((1, 2)).T
         if self.backbone == "cnn_lstm":
             width = features.shape[1] // 2

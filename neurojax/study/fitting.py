@@ -17,6 +17,7 @@ from neurojax.errors import InputError
 from neurojax.evaluation.calibration import person_weights
 from neurojax.io.models import load_model, save_model
 from neurojax.records import Model, Predictions, Run
+from neurojax.study import team
 from neurojax.study.plugins import code_digest, load_method, task_of
 from neurojax.tasks.classify_scores import probabilities
 from neurojax.tasks.task import Targets
@@ -54,7 +55,7 @@ def cross_fit(
     task, members, held_out = task_of(method), [], []
     for place, out in enumerate(inner):
         own = replace(run, key=jax.random.fold_in(run.key, place))
-        members.append(_fit_member(method, train.take(~out), config, own, place))
+        members.append(_fit_member(method, train, ~out, config, own, place))
         left_out = train.take(out)
         raw = _ask(method, members[-1:], questions(method, left_out))
         held_out.append(beside(task.answers(left_out), _table(raw, train.classes)))
@@ -80,13 +81,17 @@ def log_loss(predictions: pd.DataFrame, classes: Sequence[str]) -> float:
 
 
 def _fit_member(
-    method: ModuleType, train: Cohort, config: ConfigDict, run: Run, place: int
+    method: ModuleType, train: Cohort, taught: np.ndarray, config: ConfigDict, run: Run, place: int
 ) -> Model:
+    def fit(checkpoints: Path | None) -> Model:
+        team.announce_member(taught, config, run)
+        return method.fit(train.take(taught), config, replace(run, checkpoints=checkpoints))
+
     if run.checkpoints is None:
-        return method.fit(train, config, run)
+        return fit(None)
     saved, checkpoints = run.checkpoints / f"member_{place}", run.checkpoints / f"steps_{place}"
     if not saved.exists():
-        save_model(saved, method.fit(train, config, replace(run, checkpoints=checkpoints)))
+        save_model(saved, fit(checkpoints))
         shutil.rmtree(checkpoints, ignore_errors=True)
     return load_model(saved)
 

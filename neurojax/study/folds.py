@@ -7,19 +7,20 @@ from pathlib import Path
 import jax
 import numpy as np
 import pandas as pd
-from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
 from neurojax.cohort.cohort import Cohort
 from neurojax.evaluation.novelty import fit_novelty
 from neurojax.io.models import load_model, save_model
 from neurojax.records import Model, Run, Section
+from neurojax.study import team
 from neurojax.study.codes import encoder_for, with_codes
 from neurojax.study.fitting import cross_fit, held_out_predictions, inner_held_out
 from neurojax.study.harmonise import fit_harmonise, harmonised
 from neurojax.study.plugins import listed, load_method, short_name
 from neurojax.study.progress import BASELINE_COST, Tracker, tracking
 from neurojax.study.search import candidates, searched_fit
+from neurojax.training.hosts import local_mesh, whole_mesh
 
 SCRATCH = "unfinished"  # members, baselines and checkpoints, kept until the study ends
 
@@ -67,10 +68,12 @@ def fit_folds(
             for k in range(split.max() + 1):
                 fold = _fold(cohort, split, k, repeat, len(splits))
                 fold = replace(fold, explained=fold.number == 1 and not scores_only)
+                team.announce_fold(fold.folder, split != k)
                 _fit_fold(fold, names, config, inputs, workdir, tracker, held_out)
         final = Fold("Final model", Path(), 0, cohort, external, {})
         names = names if external is not None else names[:1]
         if needs_final:
+            team.announce_fold(final.folder, np.ones(len(cohort), bool))
             _fit_fold(final, names, config, inputs, workdir, tracker, outside)
     return held_out, outside
 
@@ -104,7 +107,7 @@ def _fit_fold(
     train = with_codes(encoder, train)
     held_out = None if held_out is None else with_codes(encoder, held_out)
     key = jax.random.fold_in(jax.random.key(config.seed), fold.number)
-    run = Run(key, Mesh(np.array(jax.devices()), ("data",)))
+    run = Run(key, local_mesh())
     inner = inner_held_out(train, config, run)
     for place, name in enumerate(names):
         scratch = workdir / SCRATCH / fold.folder / short_name(name)
@@ -114,7 +117,8 @@ def _fit_fold(
         members = len(inner) * (1 if place else len(candidates(config)))
         with tracker.fitting(fold.title, short_name(name), cost, members) as log:
             if not folder.exists():
-                model = fit(name, train, inner, config, replace(run, checkpoints=scratch, log=log))
+                mesh = run.mesh if place else whole_mesh()  # baselines are too small to share
+                model = fit(name, train, inner, config, Run(key, mesh, scratch, log))
                 if not place:
                     model |= {"inputs": inputs, "harmonise": steps, "novelty": _novelty(train)}
                     model["encoder"] = encoder

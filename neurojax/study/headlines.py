@@ -54,6 +54,6 @@ def load_headlines(workdir: Path) -> Headlines:
 
 def _leaks(latent: Sequence[Section]) -> dict[str, float]:
     """What the disease code knows that it should not."""
-    tables = [section.table for section in latent if section.name == "probes"]
+    tables = [each.table for each in latent if each.name == "probes" and each.table is not None]
     known = tables[0].set_index("Factor").get("R² from the disease code", {}) if tables else {}
     return {f"{name}_in_disease_code": known[row] for row, name in PROBED.items() if row in known}

@@ -15,10 +15,11 @@ from neurojax.cohort.class_folders import with_known_ids
 from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.columns import FILES, FILES_OR_TEXT
 from neurojax.cohort.images import MAX_VOXELS, scan_digest, with_shards
+from neurojax.cohort.joins import known
 from neurojax.cohort.modalities import naming, scan_grids, with_scan_block
 from neurojax.cohort.read import read_cohort
 from neurojax.cohort.views import grid_of
-from neurojax.errors import InputError, raise_errors
+from neurojax.errors import InputError, Problem, raise_errors
 from neurojax.imaging import PIPELINE_VERSION
 from neurojax.imaging.grid import Grid
 from neurojax.io.files import cache_folder, digest
@@ -36,6 +37,7 @@ def read_cohorts(config: ConfigDict, task: ModuleType) -> tuple[Cohort, Cohort |
         (config.data.table, None) if config.data.table else _simulate(config, task, options)
     )
     cohort = prepared(replace(read_cohort(str(table), **options), truth=truth), task)
+    cohort = with_pet_note(cohort, config)
     if not config.data.external:
         return cohort, None
     options |= external_options(config, cohort)
@@ -98,6 +100,17 @@ def scan_recipe(cohort: Cohort, config: ConfigDict) -> Model | None:
     recipe["max_voxels"] = max(MAX_VOXELS, config.get("model", {}).get("max_voxels", 0))
     recipe |= {"optional": True} if optional else {}
     return recipe if aligned else recipe | {"pipeline": PIPELINE_VERSION, "t1": "image" in have}
+
+
+def with_pet_note(cohort: Cohort, config: ConfigDict) -> Cohort:
+    """PET is a default input only if every row has one, and the verdict says when it is not."""
+    recipe, has = scan_recipe(cohort, config), known(cohort.rows, "pet")
+    if config.data.channels or not recipe or "pet" in recipe["channels"] or not has.any():
+        return cohort
+    message = f"PET is not used, since {(~has).sum():,} of {len(has):,} rows have none."
+    channels = ",".join([*recipe["channels"], "pet"])
+    remedy = f"To use it and leave those rows out, pass --config.data.channels={channels}."
+    return cohort.noting([Problem("note", message, remedy, in_verdict=True)])
 
 
 def _are_slices(files: pd.Series) -> bool:

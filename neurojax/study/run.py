@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
@@ -18,11 +19,12 @@ from neurojax.evaluation.leaks import shuffle_labels
 from neurojax.io.sections import save_sections
 from neurojax.io.tables import write_table
 from neurojax.records import Model
-from neurojax.study import narrative
+from neurojax.study import narrative, team
 from neurojax.study.checks import check_config, check_inputs
 from neurojax.study.codes import checked_for_codes, encoders_fingerprint, shared_folds
 from neurojax.study.conclusion import conclude
 from neurojax.study.folds import SCRATCH, fit_folds
+from neurojax.study.following import follow
 from neurojax.study.headlines import HEADLINES
 from neurojax.study.inputs import (
     fingerprint,
@@ -33,15 +35,18 @@ from neurojax.study.inputs import (
 from neurojax.study.options import reading_options
 from neurojax.study.plugins import listed, load_method
 from neurojax.study.workdir import claimed, default_workdir, describe_study
+from neurojax.training.hosts import sharing_failure
 from neurojax.training.process import tune_process
 
 
+@sharing_failure()
 def run_study(
     config: ConfigDict, workdir: str | Path | None = None, *, scores_only: bool = False
 ) -> Path:
     """Run or resume the study that a config describes, and return its workdir.
 
     With `scores_only` it stops at the predictions and metrics, and a later run adds the rest.
+    After `training.hosts.join`, every process calls this.
     """
     tune_process(large_steps=config.data.channels != "none")
     task = check_config(config)
@@ -50,6 +55,10 @@ def run_study(
     prints = {name: fingerprint(each) for name, each in read.items()}
     study = describe_study(config, prints | encoders_fingerprint(config))
     workdir = Path(workdir or default_workdir(study))
+    team.require_one_study(study)
+    if jax.process_index():
+        follow(config, lambda: _ready(cohort, external, config, None)[0])
+        return workdir
     print(f"Workdir: {workdir}", flush=True)
     if not config.data.table:
         print("No data.table was given, so the cohort is simulated.", flush=True)
@@ -63,6 +72,7 @@ def run_study(
         else:
             print(_conduct(cohort, external, config, study, workdir, scores_only))
         shutil.rmtree(workdir / SCRATCH, ignore_errors=True)
+    team.dismiss()
     if not scores_only:
         print(f"Report: {workdir / 'report.html'}")
     return workdir
@@ -88,21 +98,7 @@ def _conduct(
     scores_only: bool,
 ) -> str:
     """Everything after the workdir is claimed. The report comes last; returns its verdict."""
-    recipe = scan_recipe(cohort, config)
-    cohort = with_images(cohort, recipe, qc=workdir / "qc.html")
-    cohort = link_duplicates(_method_prepared(cohort, config))
-    cohort, external = checked_for_codes(cohort, external, config)
-    if external is not None:
-        external = with_images(external, recipe, like=cohort, qc=workdir / "external_qc.html")
-        external = _method_prepared(external, config)
-        external = without_shared_people(cohort, external)
-        if not len(external):
-            raise InputError(
-                f"{config.data.external}: Nobody is left once people who are also in the training "
-                "cohort are taken out. If ids are equal by coincidence, prefix those of one cohort."
-            )
-    if config.evidence.shuffle_labels:
-        cohort = shuffle_labels(cohort, config.seed)
+    cohort, external, recipe = _ready(cohort, external, config, workdir)
     config = _with_each_baseline(config, cohort)
     splits = _splits(cohort, config)
     _write_splits(workdir, cohort, splits)
@@ -123,6 +119,30 @@ def _conduct(
     save_sections(workdir / "sections", shown)
     write_report(workdir)
     return sections[0].text
+
+
+def _ready(
+    cohort: Cohort, external: Cohort | None, config: ConfigDict, workdir: Path | None
+) -> tuple[Cohort, Cohort | None, Model | None]:
+    """The cohorts as the folds take them, and how their scans were read."""
+    recipe = scan_recipe(cohort, config)
+    cohort = with_images(cohort, recipe, qc=workdir and workdir / "qc.html")
+    cohort = link_duplicates(_method_prepared(cohort, config))
+    cohort, external = checked_for_codes(cohort, external, config)
+    if external is not None:
+        external = with_images(
+            external, recipe, like=cohort, qc=workdir and workdir / "external_qc.html"
+        )
+        external = _method_prepared(external, config)
+        external = without_shared_people(cohort, external)
+        if not len(external):
+            raise InputError(
+                f"{config.data.external}: Nobody is left once people who are also in the training "
+                "cohort are taken out. If ids are equal by coincidence, prefix those of one cohort."
+            )
+    if config.evidence.shuffle_labels:
+        cohort = shuffle_labels(cohort, config.seed)
+    return cohort, external, recipe
 
 
 def _method_prepared(cohort: Cohort, config: ConfigDict) -> Cohort:

@@ -1,14 +1,20 @@
 """Seeds × variants of one config. Each cell is an ordinary study, in a workdir of its own."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
+import jax
 from ml_collections import ConfigDict
 
 from neurojax.errors import InputError
 from neurojax.io.files import digest, write_json
+from neurojax.io.memo import share_within
+from neurojax.io.parallel import core_count
+from neurojax.io.processes import in_processes
 from neurojax.study.checks import check_config
 from neurojax.study.compare import SWEEP
 from neurojax.study.configs import changed, flattened, grid, load_config, recipe_module
@@ -17,6 +23,8 @@ from neurojax.study.plugins import short_name
 from neurojax.study.run import run_study
 
 FORMAT_VERSION = 1
+STUDY_BYTES = 4 * 2**30
+MOST_JOBS = 8
 DEFAULT = "default"
 DESIGN = ("seed", "split.folds", "split.by", "split.repeats", "split.file", "evidence.resamples")
 Changes = Mapping[str, Any]
@@ -26,10 +34,10 @@ def sweep_rows(
     recipe: str, config: ConfigDict, variants: Sequence[str], vary: str
 ) -> dict[str, ConfigDict]:
     """Each distinct config by its name. Only the first keeps the baselines, which all share."""
-    chosen = dict(_variants(recipe, variants))
+    chosen: dict[str, Changes] = {"": {}, **dict(_variants(recipe, variants))}
     rows: dict[str, ConfigDict] = {}
     seen = set()
-    for variant, own in ({"": {}} | chosen).items():
+    for variant, own in chosen.items():
         for point, more in grid(vary).items():
             name = f"{variant} {point}".strip() or DEFAULT
             if fixed := [key for key in DESIGN if key in {**own, **more}]:
@@ -51,6 +59,7 @@ def run_sweep(
     workdir: Path | None = None,
     part: tuple[int, int] = (1, 1),
     reports: bool = False,
+    jobs: int = 0,
 ) -> tuple[Path, int]:
     """Run or resume one part of the grid. Returns its folder, and how many studies are left."""
     first = next(iter(rows.values()))
@@ -68,11 +77,29 @@ def run_sweep(
     studies = {name: [folder for own, _, folder in cells if own == name] for name in rows}
     write_json(workdir / SWEEP, {"format_version": FORMAT_VERSION, "studies": studies})
     number, parts = part
-    for place in range(len(cells) * (number - 1) // parts, len(cells) * number // parts):
-        name, config, folder = cells[place]
-        print(f"\nStudy {place + 1} of {len(cells)}: {name}, seed {config.seed}", flush=True)
-        run_study(config, workdir / folder, scores_only=not reports)
+    own = cells[len(cells) * (number - 1) // parts : len(cells) * number // parts]
+    work = [(config.to_dict(), workdir / folder, reports) for _, config, folder in own]
+    print(f"Workdir: {workdir}\nRunning {len(own)} of its {len(cells)} studies.", flush=True)
+    try:
+        for done, place in enumerate(in_processes(_run_cell, work, jobs or _jobs()), 1):
+            print(f"{done} of {len(own)}: {own[place][0]}, seed {own[place][1].seed}", flush=True)
+    finally:
+        share_within(None)
     return workdir, sum(not (workdir / folder / HEADLINES).exists() for *_, folder in cells)
+
+
+def _run_cell(settings: dict[str, Any], workdir: Path, reports: bool) -> None:
+    share_within(settings["seed"])
+    with redirect_stdout(None):
+        run_study(ConfigDict(settings).lock(), workdir, scores_only=not reports)
+
+
+def _jobs() -> int:
+    """A small model's step gains little from a second core, so each core takes a study."""
+    if jax.default_backend() != "cpu" or jax.device_count() > 1:
+        return 1
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return max(1, min(core_count(), memory // STUDY_BYTES, MOST_JOBS))
 
 
 def _variants(recipe: str, names: Sequence[str]) -> Iterator[tuple[str, Changes]]:

@@ -51,7 +51,7 @@ class Accumulating:
 def frugal(learner: Any, accumulate: int, rematerialise: bool) -> Any:
     """The learner, as `train.accumulate` and `train.rematerialise` ask."""
     if rematerialise:
-        if not hasattr(learner, "rematerialise"):
+        if "rematerialise" not in vars(type(learner)):  # a subclass has a loss of its own
             raise InputError(
                 "train.rematerialise is for networks that read whole volumes, such as cdaa's. "
                 "For this one, use train.accumulate."

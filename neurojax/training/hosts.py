@@ -6,7 +6,7 @@ hours for another and a collective times out. JAX has no public name for that st
 
 import itertools
 import json
-import os
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -47,13 +47,15 @@ def join(coordinator: str, processes: int, process: int) -> None:
             "--coordinator needs --processes=N, and --process from 0 to N - 1. Under Slurm's "
             "srun both may be left out."
         )
+    if not process:
+        _require_free(host, int(port))
     jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM from us
     jax.distributed.initialize(
         coordinator,
         processes,
         process,
         cluster_detection_method="deactivate",
-        coordinator_bind_address=os.environ.get("JAX_COORDINATOR_BIND_ADDRESS", coordinator),
+        coordinator_bind_address=coordinator,
         heartbeat_timeout_seconds=PATIENCE_SECONDS,
         shutdown_timeout_seconds=PATIENCE_SECONDS,
     )
@@ -62,6 +64,18 @@ def join(coordinator: str, processes: int, process: int) -> None:
     # Devices connect at their first collective, which times out if one is still compiling.
     mesh = whole_mesh()
     jax.device_put(np.zeros(mesh.size, np.float32), by_row(mesh)).sum().block_until_ready()
+
+
+def _require_free(host: str, port: int) -> None:
+    """JAX crashes on an address that it cannot have, or shares it with another job."""
+    try:
+        family, *_, address = socket.getaddrinfo(host.strip("[]"), port)[0]
+        socket.create_server(address, family=family).close()
+    except OSError as error:
+        raise InputError(
+            f"Process 0 cannot listen at {host}:{port} ({error.strerror}). "
+            "Give --coordinator its own host's address and a free port."
+        ) from None
 
 
 def _keep_collectives_on_loopback() -> None:
@@ -93,7 +107,7 @@ def sharing_failure() -> Iterator[None]:
     try:
         yield
     except (Exception, KeyboardInterrupt) as error:
-        if jax.process_count() > 1:
+        if jax.distributed.is_initialized():
             _post({"failure": str(error) or type(error).__name__})
         raise
 

@@ -365,7 +365,7 @@ def _scorer(
     if rows is None or not rows.count:
         return lambda params: np.nan
     feed = feeder(rows, mesh, settings.memory_mb * 2**20)
-    order = scoring_order(rows.count, settings.piece)
+    order = scoring_order(rows.count, mesh.size if settings.rematerialise else settings.piece)
 
     def score(params: PyTree) -> float:
         errors = [np.asarray(_validate(learner, params, batch, constants)) for batch in feed(order)]

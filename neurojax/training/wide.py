@@ -1,8 +1,10 @@
 """Linear scores from all of a cohort's inputs: the linear baselines, and a network's wide path."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
+import joblib
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
@@ -11,6 +13,7 @@ from neurojax.cohort.cohort import Cohort
 from neurojax.cohort.splits import inner_parts
 from neurojax.cohort.views import flat_inputs, mean_template
 from neurojax.errors import InputError
+from neurojax.io.memo import shared
 from neurojax.records import Model
 from neurojax.training.ridge import fit_link, fit_ridge, linked
 
@@ -79,6 +82,13 @@ def fit_wide(
     cohort: Cohort, targets: Mapping[str, Target], seed: int, nudge: bool = False
 ) -> tuple[Model, dict[str, Float[np.ndarray, "rows width"]]]:
     """The model, and each row's scores from a fit that never saw that person's targets."""
+    key = partial(_identity, cohort, targets, seed, nudge)
+    return shared(key, lambda: _fit_wide(cohort, targets, seed, nudge))
+
+
+def _fit_wide(
+    cohort: Cohort, targets: Mapping[str, Target], seed: int, nudge: bool
+) -> tuple[Model, dict[str, Float[np.ndarray, "rows width"]]]:
     scaler = fit_scaler(cohort, nudge)
     sampled = sample_people(cohort, len(scaler["kept"]), seed)
     sample = cohort.take(sampled)
@@ -110,7 +120,14 @@ def fit_wide(
 
 def wide_scores(model: Model, cohort: Cohort) -> dict[str, Float[np.ndarray, "rows width"]]:
     """Scores for new rows, for each target that training knew."""
-    return _apply(model, standardised(model["scaler"], cohort))
+    key = partial(_identity, cohort, model)
+    return shared(key, lambda: _apply(model, standardised(model["scaler"], cohort)))
+
+
+def _identity(cohort: Cohort, *others: object) -> Hashable:
+    """Equal only for equal inputs, so that a sweep's variants can share the wide path."""
+    scans = cohort.images and cohort.images.read
+    return scans, joblib.hash((cohort.rows, cohort.measures, cohort.classes, others))
 
 
 def _apply(model: Model, chunks: Iterator[np.ndarray]) -> dict[str, np.ndarray]:

@@ -42,7 +42,7 @@ def no_pages(monkeypatch):
 
 
 def people(count=120, seed=0):
-    """Patients' x0 is 30 higher. Ids look like numbers, and neither they nor the index are sorted."""
+    """Patients' x0 is 30 higher. Ids look like numbers, and they and the index are shuffled."""
     rng = np.random.default_rng(seed)
     patient, order = np.arange(count) % 2, rng.permutation(count)
     columns = {
@@ -147,7 +147,7 @@ def test_a_fault_in_a_frame_is_named_by_its_index():
 def test_a_folds_model_repeats_its_rows_and_codes_in_the_frames_own_order(study):
     model = SavedModel.load(study.workdir / "folds/0/model")
     held_out = study.splits.query("fold == 0")["subject"]
-    new = people().query("subject in @held_out").drop(columns="label")
+    new = people().loc[lambda table: table["subject"].isin(held_out)].drop(columns="label")
     for actual, saved in [
         (model.predict(new), study.predictions),
         (model.codes(new), study.embeddings),

@@ -1,4 +1,5 @@
 import os
+import sys
 from hashlib import sha256
 from types import SimpleNamespace
 
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from tensorflow_datasets.core import shuffle
+from tensorflow_datasets.core.utils import gcs_utils
 
 from neurojax.cohort import shards, views
 from neurojax.cohort.cohort import Images
@@ -167,3 +169,13 @@ def test_scans_are_stored_as_finely_as_is_asked(tmp_path):
     read = saved(tmp_path, [scan(0, (8, 8, 8))])
     assert with_shards(read, ["image"], max_voxels=512).images.shape == (8, 8, 8, 1)
     assert with_shards(read, ["image"], max_voxels=64).images.shape == (4, 4, 4, 1)
+
+
+def test_tfds_never_asks_its_bucket(tmp_path, monkeypatch):
+    """We turn that off by a private name, which a release of TFDS could change."""
+    asked = []
+    monkeypatch.setattr(gcs_utils, "_is_gcs_disabled", False)
+    monkeypatch.setattr(gcs_utils, "exists", asked.append)
+    assert not gcs_utils.is_dataset_on_gcs("scans/1.0.0") and asked.pop()
+    with_shards(saved(tmp_path, [scan(0)]), ["image"])
+    assert not asked and "tensorflow" not in sys.modules

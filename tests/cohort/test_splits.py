@@ -121,12 +121,14 @@ def from_file(tmp_path, text, **columns):
 def test_the_users_folds_are_kept_and_counted_from_zero(tmp_path):
     assert from_file(tmp_path, "Subject;Fold NA;2 1e3;2.0 7;1 007;1 other;9") == [0, 0, 1, 1]
     assert from_file(tmp_path, "subject,fold 007,train 7,-1 NA,Test 1e3,0") == [-1, -1, 0, 0]
+    assert from_file(tmp_path, "subject,fold 007,0 7.0,0 na,1 1e3,1") == [0, 0, 1, 1]
 
 
 @pytest.mark.parametrize(
     ("text", "group", "message"),
     [
         ("id,fold 007,0", "abcd", "needs the columns"),
+        ("subject,fold,repeat 007,0,0 007,1,1", "abcd", "2 repeats of a split"),
         ("subject,fold 007,0 7,0 NA,1", "abcd", "no fold for '1e3'"),
         ("subject,fold 007,0 7,0.5 NA,1 1e3,1", "abcd", "row 3, column 'fold': '0.5'"),
         ("subject,fold 007,0 7,0 NA,1 1e3,1 7,1", "abcd", "rows 3 and 6"),

@@ -3,6 +3,7 @@
 import html
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
@@ -21,9 +22,12 @@ from neurojax.commands.preprocess import preprocess
 from neurojax.errors import InputError
 from neurojax.imaging import pipeline, store
 from neurojax.imaging.native import to_native
+from neurojax.io.beam import on_beam
 from neurojax.io.scans import read_scan, write_scan
 from neurojax.report.qc import qc_section, worst_first
+from neurojax.study.configs import load_config
 from neurojax.study.inputs import registered as study_registered
+from neurojax.study.inputs import scan_recipe, with_images
 
 VOXELS = np.array([[0, 0, -3, 100], [-3, 0, 0, 80], [0, 3, 0, -110], [0, 0, 0, 1.0]])  # PSL
 MARKUP = "<b>x&y.nii.gz"
@@ -210,3 +214,16 @@ def test_scans_of_one_name_get_their_folders():
     assert list(names.values()) == ["x_T1", "y_T1", "other"]
     with pytest.raises(InputError, match="Rename"):
         output_names([Path("/a/T1.nii"), Path("/a/t1.mgz")])
+
+
+def test_beam_registers_raw_scans_to_the_same_records(raw, out, tmp_path, monkeypatch):
+    names = ["blank.nii.gz", "good.nii.gz", "cut.nii.gz", "slab.nii.gz"]
+    cohort = cohort_of(raw, image=names, pet=["good_dat.nii.gz"] * 4)
+    cohort = replace(cohort, rows=cohort.rows.assign(file="cohort.csv", row=range(4)))
+    recipe = scan_recipe(cohort, load_config("cdaa", {"data.table": "cohort.csv"}))
+    local = with_images(cohort, recipe)
+    monkeypatch.setenv("NEUROJAX_CACHE", str(tmp_path))
+    beamed = with_images(cohort, recipe, spread=on_beam())
+    assert len(beamed) == 1 and beamed.problems == local.problems
+    assert beamed.images.channels == ("image", "grey", "pet")
+    np.testing.assert_array_equal(beamed.images.read(beamed.rows), local.images.read(local.rows))

@@ -56,6 +56,9 @@ def test_a_submission_is_scored_at_the_nearest_month_of_each_date(files):
     assert scores["ADAS13 MAE"] == pytest.approx((0.5 + 3) / 2)
     assert scores["ADAS13 CPA"] == 0
     assert scores["Ventricles_ICV MAE"] == pytest.approx((0.001 + 0.003) / 2)
+    text = files[1].read_text().lower().replace(",", ";").replace(".", ",")
+    files[1].write_text(text.replace("\n1;", "\n1.0;").replace("scandate", "Scan Date"))
+    assert tadpole_metrics(*files) == scores
 
 
 @pytest.mark.parametrize(
@@ -66,6 +69,8 @@ def test_a_submission_is_scored_at_the_nearest_month_of_each_date(files):
         (1, "MCI", "EMCI", "row 3: the diagnosis"),
         (1, "\n2,", "\n7,", "row 4: the submission has no forecast"),
         (1, "2018-05-02", "soon", "row 2.*ScanDate"),
+        (1, "0.015", "22000", "row 4: Ventricles is over 1"),
+        (0, ",0,-1,1,", ",0,1,-1,", "row 2: 'ADAS13 50% CI upper' must be above"),
     ],
 )
 def test_a_faulty_file_is_refused_by_row(files, which, old, new, message):

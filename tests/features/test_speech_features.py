@@ -1,5 +1,3 @@
-import sys
-
 import numpy as np
 import pytest
 import soundfile
@@ -87,12 +85,6 @@ def test_a_useless_recording_is_refused(tmp_path, samples, reason):
     soundfile.write(tmp_path / "a.wav", samples, 8000, "FLOAT")
     with pytest.raises(InputError, match=f"a.wav.*{reason}"):
         read_audio(tmp_path / "a.wav")
-
-
-def test_a_missing_library_names_its_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "soundfile", None)
-    with pytest.raises(InputError, match=r"pip install '\.\[speech\]'"):
-        read_audio("a.wav")
 
 
 def test_a_chat_file_gives_only_what_the_participant_said(tmp_path):

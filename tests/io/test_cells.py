@@ -36,6 +36,9 @@ def test_doubtful_numbers_are_not_guessed():
     assert list(parsed.ambiguous) == [1, 0, 0, 0, 0, 0]
     assert list(parsed.unreadable) == [0, 1, 1, 1, 1, 0] and np.isnan(parsed.values[:5]).all()
     assert decimal_mark(pd.DataFrame({"a": ["1,234", "0,5"]})) == ","
+    mixed = decimal_mark(pd.DataFrame({"age": ["70,5", "68,1"], "version": ["4.3", ""]}))
+    assert to_numbers(column("24.000", "31.500"), mixed).ambiguous.all()
+    assert to_numbers(column("4.3", "5.125"), mixed).values.tolist() == [4.3, 5.125]
 
 
 @pytest.mark.parametrize("mark", [".", ","])

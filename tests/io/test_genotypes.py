@@ -64,7 +64,8 @@ def test_faulty_and_oversized_files_are_refused(real_data, tmp_path, monkeypatch
     (tmp_path / "toy.bed").write_bytes((tmp_path / "toy.bed").read_bytes()[:-1])
     (tmp_path / "bad.vcf").write_text("not a VCF")
     (tmp_path / "bad.raw").write_text("IID rs1_A\na 3\n")
-    for name in ("toy.bed", "bad.vcf", "bad.raw", "toy.pgen", "absent.bed"):
+    (tmp_path / "cut.raw").write_text("IID rs1_A rs2_C\na 1 2\nb 1")
+    for name in ("toy.bed", "bad.vcf", "bad.raw", "cut.raw", "toy.pgen", "absent.bed"):
         with pytest.raises(InputError, match=name):
             read_genotypes(tmp_path / name)
     monkeypatch.setattr(genotypes, "MOST_VARIANTS", 1)

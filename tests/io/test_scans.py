@@ -1,5 +1,7 @@
 import gzip
 import locale
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -47,7 +49,7 @@ def test_every_orientation_and_format_gives_the_same_scan(tmp_path, codes, suffi
     assert len(scan_files(path)) == (2 if suffix in (".img", ".nhdr") else 1)
 
 
-def write_dicom(tmp_path, codes="LPS"):
+def write_dicom(tmp_path, codes="LPS", slopes=None):
     image = sitk.Cast(sitk.ReadImage(saved(tmp_path, turned(codes))), sitk.sitkInt16)
     folder, writer = tmp_path / "dicom", sitk.ImageFileWriter()
     folder.mkdir()
@@ -62,6 +64,10 @@ def write_dicom(tmp_path, codes="LPS"):
             "0020|0037": axes,
             "0020|0032": image.TransformIndexToPhysicalPoint((0, 0, z)),
         }
+        if slopes:
+            plane = sitk.Cast(plane, sitk.sitkFloat64) * slopes[z]
+            tags |= {"0008|0060": ["CT"], "0028|1052": [0], "0028|1053": [slopes[z]]}
+            tags |= {"0028|0100": [16], "0028|0101": [16], "0028|0102": [15], "0028|0103": [1]}
         for tag, values in tags.items():
             plane.SetMetaData(tag, "\\".join(map(str, values)))
         writer.SetFileName(folder / f"{z * 5 % 11}.dcm")  # names say nothing of the order
@@ -73,6 +79,72 @@ def write_dicom(tmp_path, codes="LPS"):
 @pytest.mark.parametrize("codes", ["LPS", "LPI", "PIR"])
 def test_a_dicom_folder_gives_the_same_scan(tmp_path, codes):
     assert_is_reference(write_dicom(tmp_path, codes))
+
+
+def test_each_dicom_slice_keeps_its_own_slope(tmp_path):
+    slopes = [1, 0.5, 0.25, 2, 0.125, 1, 0.5, 1]
+    scan = to_ras(read_scan(write_dicom(tmp_path, slopes=slopes)))
+    np.testing.assert_array_equal(scan.data, DATA * slopes)
+
+
+def test_a_dicom_volume_without_orientation_is_never_silent(tmp_path):
+    before = locale.setlocale(locale.LC_ALL)
+    sitk.WriteImage(sitk.GetImageFromArray(DATA.astype(np.uint16)), tmp_path / "a.dcm")
+    locale.setlocale(locale.LC_ALL, before)
+    assert "left and right are unverified" in read_scan(tmp_path / "a.dcm").notes[0]
+
+
+def write_nrrd(path, space="RAS", more=""):
+    header = (
+        f"NRRD0004\ntype: float\ndimension: 3\nspace: {space}\nsizes: 6 7 8\nendian: little\n"
+        "space directions: (2,0,0) (0,3,0) (0,0,4)\nspace origin: (-5,-9,-14)\nencoding: raw\n"
+    )
+    path.write_bytes(f"{header}{more}\n".encode() + DATA.tobytes("F"))
+    return path
+
+
+def test_a_nrrd_space_is_followed_and_one_that_is_not_anatomical_is_noted(tmp_path):
+    assert_is_reference(
+        write_nrrd(path := tmp_path / "a.nrrd", more='space units: "mm" "mm" "mm"\n')
+    )
+    np.testing.assert_allclose(read_scan(write_nrrd(path, "LAS")).affine, MIRRORED)
+    assert "unverified" in read_scan(write_nrrd(path, "scanner-xyz")).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [('space units: "m" "m" "m"\n', "not mm"), ("data file: %d.raw 0 7 1\n", "in parts")],
+)
+def test_a_nrrd_that_would_be_misread_or_mistaken_for_another_is_refused(tmp_path, more, message):
+    for z in range(8):
+        (tmp_path / f"{z}.raw").write_bytes(DATA[..., z].tobytes("F"))
+    with pytest.raises(InputError, match=message):
+        read_scan(write_nrrd(tmp_path / "a.nhdr", more=more))
+
+
+def test_damaged_nrrd_files_can_be_read_side_by_side(tmp_path):
+    path = write_nrrd(tmp_path / "a.nrrd")
+    path.write_bytes(path.read_bytes()[:-20])
+    with ThreadPoolExecutor(8) as pool:
+        reads = [pool.submit(read_scan, path) for _ in range(300)]
+    assert all(isinstance(read.exception(), InputError) for read in reads)
+
+
+@pytest.mark.parametrize(
+    "name", ["tiny.mnc", "scaled+tlrc.HEAD", "phantom_EPI_asc_CLEAR_2_1.PAR", "row_major.dconn.nii"]
+)
+def test_nibabels_other_formats_are_refused(name):
+    with pytest.raises(InputError, match="Convert the scan to NIfTI"):
+        read_scan(Path(nib.__file__).parent / "tests/data" / name)
+
+
+@pytest.mark.parametrize("kind", [nib.Nifti1Image, nib.Nifti2Image, nib.Spm2AnalyzeImage])
+@pytest.mark.parametrize("order", "<>")
+def test_our_read_of_the_bytes_equals_nibabels_own(tmp_path, kind, order):
+    image = kind(DATA / 7, AFFINE, kind.header_class(endianness=order), dtype=np.int16)
+    image.to_filename(path := tmp_path / f"a{kind.valid_exts[0]}")
+    assert nib.load(path).dataobj.slope != 1
+    np.testing.assert_allclose(read_scan(path).data, nib.load(path).get_fdata(), rtol=1e-6)
 
 
 def test_a_dicom_series_with_a_missing_slice_is_refused(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 
 from neurojax.methods import cdaa
 from neurojax.methods.cdaa_inputs import volume_reader
-from neurojax.methods.cdaa_loss import Cdaa, _decoding, centred_patches
+from neurojax.methods.cdaa_loss import Cdaa, _decoding, centred_patches, projected
 from neurojax.models.neurofact import NeuroFactNet, from_patches, to_patches
 from neurojax.objectives import contrastive, disentangle
 from neurojax.study import inputs
@@ -41,7 +41,8 @@ def test_losses_on_coefficients_equal_those_on_decoded_images():
         params["patterns"] += 0.05 * jax.random.normal(KEY, params["patterns"].shape)
         bound = net.bind({"params": params})
         batch = {"label": labels, "person": jnp.arange(6)}
-        terms = _decoding(bound, a, d, patches, batch, contrastive.init_centres(2, 3))
+        targets = projected(bound, patches)
+        terms = _decoding(bound, a, d, targets, batch, contrastive.init_centres(2, 3))
         aged, ill = bound.decode(a, None), bound.decode(None, d)
         return terms, {
             "reconstruction": jnp.mean((bound.decode(a, d) - volumes) ** 2),

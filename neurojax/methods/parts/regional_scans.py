@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 
 from neurojax.cohort.cohort import Cohort
 from neurojax.defaults import listed
-from neurojax.errors import InputError, Problem
+from neurojax.errors import InputError
 from neurojax.features.radiomics import Settings
 from neurojax.features.regions import parse_regions
 from neurojax.features.regions_anatomy import Head
@@ -34,7 +34,6 @@ SOURCES = {
     "detector": "a detector that had not seen the held-out people",
 }
 VOXEL_STEP_MM = 0.25
-PET_UNUSED = "Some rows have no PET scan, so SUVR is not used."
 
 
 def region_list(config: ConfigDict) -> str:
@@ -74,9 +73,6 @@ def prepare(cohort: Cohort, config: ConfigDict) -> Cohort:
     if cohort.images is None and cohort.measures.size:
         return cohort
     cohort = with_usable_scans(cohort, config)
-    if "pet" in cohort.rows and (cohort.rows["pet"] != "").any() and not has_pet(cohort):
-        remedy = "To use it and leave those rows out, set data.channels=image,pet."
-        cohort = cohort.noting([Problem("note", PET_UNUSED, remedy)])
     if config.regions.detector and is_study(config):
         _refuse_known_people(cohort, config.regions.detector)
     return cohort

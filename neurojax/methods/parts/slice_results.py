@@ -6,7 +6,6 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pandas as pd
-from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
 from neurojax.cohort.cohort import Cohort
@@ -18,6 +17,7 @@ from neurojax.evaluation.calibration import apply_calibration
 from neurojax.evaluation.summaries import cell, first_repeat, listed, number
 from neurojax.records import Model, Predictions, Run, Section
 from neurojax.tasks.classify_scores import probabilities, risk
+from neurojax.training.hosts import local_mesh
 
 FEW_PEOPLE = 10
 MOST_NEIGHBOURS = 8000
@@ -147,7 +147,7 @@ def _leaks(slices: Cohort, config: ConfigDict, refit: Refit | None) -> tuple[str
         # As in a study that knows no people, even its validation slices are chosen one by one.
         ids = slices.rows.index.astype(str)
         train = replace(slices, rows=slices.rows.assign(subject=ids, group=ids)).take(~by_slice)
-        run = Run(jax.random.key(config.seed), Mesh(np.array(jax.devices()), ("data",)))
+        run = Run(jax.random.key(config.seed), local_mesh())
         fit, predict = refit
         chances = predict(fit(train, config, run), slices.take(by_slice)).probabilities
         trials[leaky, config.method] = slices.labels[by_slice], chances

@@ -1,6 +1,6 @@
 """CDAA's published accuracy: each study on seeds 10, 20 and 30, through the command line.
 
-    python benchmarks/cdaa_accuracy.py DATA OUT [STUDY ...]
+    python benchmarks/accuracy/cdaa.py DATA OUT [STUDY ...]
 
 DATA holds oasis1_slab/ and fcon1000/. Studies that have finished in OUT are not run again.
 """
