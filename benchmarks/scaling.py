@@ -82,7 +82,7 @@ def main():
         for line, at, changes in points[axis]:
             rows.append({"axis": axis, "line": line, "at": at} | measure(changes, on_cpu))
             print(
-                f"{axis} {at}, {line}: {rows[-1]['samples_per_second']:.1f} samples/s", flush=True
+                f"{axis} {at}, {line}: {rows[-1]['samples_per_second']:.1f} a second", flush=True
             )
     table = pd.DataFrame(rows)
     # Voxels a second for each device, against the axis's first point.
