@@ -81,9 +81,7 @@ def main():
     for axis in options.axes or [name for name, own in points.items() if len(own) > 1]:
         for line, at, changes in points[axis]:
             rows.append({"axis": axis, "line": line, "at": at} | measure(changes, on_cpu))
-            print(
-                f"{axis} {at}, {line}: {rows[-1]['samples_per_second']:.1f} a second", flush=True
-            )
+            print(f"{axis} {at}, {line}: {rows[-1]['samples_per_second']:.1f} a second", flush=True)
     table = pd.DataFrame(rows)
     # Voxels a second for each device, against the axis's first point.
     table["efficiency"] = table["pace"] / table.groupby("axis")["pace"].transform("first")

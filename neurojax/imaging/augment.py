@@ -64,6 +64,11 @@ def transform(
             source = source + matrices[:, axis, other, None, None, None] * place
         index = index * size + jnp.int32(jnp.clip(source, 0, size - 1))
     flat = jnp.asarray(volumes).reshape(-1, channels)
-    moved = flat.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    # A branch keeps XLA from fusing the gather with a later transpose, which triples its time.
-    return jax.lax.cond(jnp.isfinite(matrices).all(), lambda: moved, lambda: jnp.nan * moved)
+
+    def moved() -> Volumes:
+        return flat.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    if jax.default_backend() != "cpu":
+        return moved()
+    # A branch keeps XLA from fusing the gather with its neighbours, which triples its time.
+    return jax.lax.cond(jnp.isfinite(matrices).all(), moved, lambda: jnp.full_like(volumes, np.nan))

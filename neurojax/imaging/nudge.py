@@ -7,11 +7,12 @@ focal loss from a linear model. This deformation is too smooth to undo the loss 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Array, Float
 
 from neurojax.imaging.channels import mirrored, unmirrored
 from neurojax.imaging.grid import pooling
+from neurojax.imaging.sampling import indices, sample
+from neurojax.objectives.rows import matmul
 
 STEPS = 10
 SMOOTHING = 3.0  # of each update, in voxels of the template
@@ -51,9 +52,13 @@ def demons(volume: Float[Array, "a b c"], template: Float[Array, "a b c"]) -> Fi
 
 
 def _moved(volume: Float[Array, "a b c"], field: Field) -> Float[Array, "a b c"]:
-    return map_coordinates(volume, list(jnp.indices(volume.shape) + field), 1, "nearest")
+    return sample(volume, [at + by for at, by in zip(indices(volume.shape), field, strict=True)])
 
 
 def _resampled(volumes: Float[Array, "n x y z"], shape: tuple[int, ...], sigma: float) -> Array:
-    axes = [pooling(old, new, sigma) for old, new in zip(volumes.shape[1:], shape, strict=True)]
-    return jnp.einsum("nxyz,ax,by,cz->nabc", volumes, *axes, precision="highest")
+    """A stack of products along each axis. An einsum would spend as long again on transposes."""
+    x, y, z = (pooling(old, new, sigma) for old, new in zip(volumes.shape[1:], shape, strict=True))
+    n, *old = volumes.shape
+    planes = matmul(jnp.tile(x, (n, 1, 1)), volumes.reshape(n, old[0], -1)).reshape(-1, *old[1:])
+    lines = matmul(jnp.tile(y, (len(planes), 1, 1)), planes).reshape(-1, old[2])
+    return matmul(lines, z.T).reshape(n, *shape)

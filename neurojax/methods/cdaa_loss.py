@@ -36,7 +36,8 @@ class Running(NamedTuple):
 def centred_patches(volumes: Float[Array, "n x y z channels"], constants: PyTree) -> Patches:
     """Deviations from the training mean, which is D(0, 0), in the network's layout."""
     deviations = (jnp.float32(volumes) - constants["mean"]) / constants["scale"]
-    return to_patches(deviations, patch_shape(volumes.shape[1:]))
+    patches = to_patches(deviations, patch_shape(volumes.shape[1:]))
+    return jax.lax.optimization_barrier(patches)  # else sums run over the short axes, slowly
 
 
 @dataclass(frozen=True)
@@ -194,7 +195,7 @@ def _decoding(
 def projected(net: Any, patches: Patches) -> Targets:
     """Coefficients, and the error a voxel that the basis leaves."""
     target = jnp.float32(net.coefficients(patches))
-    return target, voxel_mean(jnp.mean(patches**2, -1)) - net.share * voxel_mean(target**2)
+    return target, voxel_mean(patches**2) - net.share * voxel_mean(target**2)
 
 
 def _pooled(coefficients: Patches) -> Float[Array, "n features"]:

@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy.fft import dct
 
+from neurojax.models.products import Dense, product
 from neurojax.objectives.rows import Codes, matmul
 
 Patches = Float[Array, "n x y z width"]
@@ -72,7 +73,7 @@ class DilatedMixing(nn.Module):
         share = width // (len(moves) + 2)
         *groups, own = jnp.split(nn.relu(tokens), [share * (i + 1) for i in range(len(moves))], -1)
         moved = [shifted(group, *move) for group, move in zip(groups, moves, strict=True)]
-        mix = nn.Dense(width, use_bias=False, dtype=self.dtype)
+        mix = Dense(width, use_bias=False, dtype=self.dtype)
         return tokens + mix(jnp.concatenate([*moved, own], -1))
 
 
@@ -84,9 +85,9 @@ class Calibration(nn.Module):
     @nn.compact
     def __call__(self, tokens: Patches) -> Patches:
         width = tokens.shape[-1]
-        summary = nn.relu(nn.Dense(width // 4, dtype=self.dtype)(tokens.mean((1, 2, 3))))
-        channels = nn.sigmoid(nn.Dense(width, dtype=self.dtype)(summary))
-        places = nn.sigmoid(nn.Dense(1, dtype=self.dtype)(tokens))
+        summary = nn.relu(Dense(width // 4, dtype=self.dtype)(tokens.mean((1, 2, 3))))
+        channels = nn.sigmoid(Dense(width, dtype=self.dtype)(summary))
+        places = nn.sigmoid(Dense(1, dtype=self.dtype)(tokens))
         return 4 * tokens * channels[:, None, None, None] * places
 
 
@@ -100,7 +101,7 @@ class ClassKeyAttention(nn.Module):
     def __call__(self, tokens: Float[Array, "n tokens width"]) -> Float[Array, "n tokens width"]:
         n, _, width = tokens.shape
         normed = nn.LayerNorm(dtype=self.dtype)(tokens)
-        query, *own = jnp.split(nn.Dense(3 * width, dtype=self.dtype)(normed), 3, -1)
+        query, *own = jnp.split(Dense(3 * width, dtype=self.dtype)(normed), 3, -1)
         learned = self.param("classes", nn.initializers.normal(1.0), (2, self.classes, width))
         keys, values = (
             jnp.concatenate([mine, jnp.broadcast_to(shared, (n, self.classes, width))], 1)
@@ -119,7 +120,7 @@ class Encoder(nn.Module):
 
     @nn.compact
     def __call__(self, patches: Patches) -> Float[Array, "n width"]:
-        tokens = nn.Dense(self.width, use_bias=False, dtype=self.dtype)(patches)
+        tokens = Dense(self.width, use_bias=False, dtype=self.dtype)(patches)
         place = self.param("place", nn.initializers.normal(0.1), tokens.shape[1:])
         tokens = DilatedMixing((1, 2), self.dtype)(tokens + place.astype(self.dtype))
         tokens = Calibration(self.dtype)(tokens)
@@ -128,10 +129,10 @@ class Encoder(nn.Module):
             (0, -count % side) for count, side in zip(tokens.shape[1:4], merged, strict=True)
         ]
         tokens = to_patches(jnp.pad(tokens, [(0, 0), *padding, (0, 0)]), merged)
-        tokens = nn.Dense(self.width, dtype=self.dtype)(tokens).reshape(len(tokens), -1, self.width)
+        tokens = Dense(self.width, dtype=self.dtype)(tokens).reshape(len(tokens), -1, self.width)
         tokens = ClassKeyAttention(self.classes, self.dtype)(tokens)
         flat = nn.relu(tokens).reshape(len(tokens), -1)
-        return nn.LayerNorm()(nn.Dense(self.width, dtype=self.dtype)(flat))
+        return nn.LayerNorm()(Dense(self.width, dtype=self.dtype)(flat))
 
 
 class Decoder(nn.Module):
@@ -146,13 +147,13 @@ class Decoder(nn.Module):
     def __call__(self, codes: Codes) -> Patches:
         small = nn.initializers.variance_scaling(0.01, "fan_in", "normal")
         count = math.prod(self.counts)
-        spread = nn.Dense(count * self.width, use_bias=False, dtype=self.dtype, kernel_init=small)
+        spread = Dense(count * self.width, use_bias=False, dtype=self.dtype, kernel_init=small)
         tokens = DilatedMixing((1,), self.dtype)(
             spread(codes).reshape(len(codes), *self.counts, -1)
         )
         if self.size == self.width:
             return tokens
-        return nn.Dense(self.size, use_bias=False, dtype=self.dtype)(tokens)
+        return Dense(self.size, use_bias=False, dtype=self.dtype)(tokens)
 
 
 def cosine_basis(patch: tuple[int, ...], size: int, count: int) -> Float[np.ndarray, "count size"]:
@@ -262,7 +263,7 @@ class NeuroFactNet(nn.Module):
     def coefficients(self, patches: Patches) -> Patches:
         if not self.is_image:
             return patches
-        return jnp.matmul(patches.astype(self.dtype), self.basis().T.astype(self.dtype))
+        return product(patches.astype(self.dtype), self.basis().T.astype(self.dtype))
 
     def decode(self, a: Codes | None, d: Codes | None) -> Float[Array, "n x y z channels"]:
         """D(a, d) - D(0, 0) in voxels."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 
@@ -12,8 +13,8 @@ from jaxtyping import Array, Float
 def product(x: Float[Array, "... inputs"], kernel: Float[Array, "inputs outputs"]) -> Array:
     """`x @ kernel`.
 
-    The kernel's gradient is a product with x transposed. XLA's fast CPU routine takes no
-    transposed left operand, and the other is three times slower, so x is copied first.
+    The kernel's gradient is a product with one side transposed. XLA's fast CPU routine takes no
+    such left operand, and the other is three times slower, so the narrower side is copied first.
     """
     return x @ kernel
 
@@ -21,11 +22,16 @@ def product(x: Float[Array, "... inputs"], kernel: Float[Array, "inputs outputs"
 @product.defjvp
 def _product_tangent(given: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple:
     (x, kernel), (x_tangent, kernel_tangent) = given, tangents
-    turned = x.reshape(-1, len(kernel)).T
-    if jax.default_backend() == "cpu":
-        turned = jax.lax.optimization_barrier(turned)
-    by_kernel = jax.lax.dot_general(turned, kernel_tangent, (((0,), (0,)), ((), ())))
+    rows, (inputs, outputs) = x.reshape(-1, len(kernel)), kernel.shape
+    if inputs > outputs:
+        by_kernel = _copied(jnp.einsum("oi,ni->on", _copied(kernel_tangent.T), rows)).T
+    else:
+        by_kernel = jnp.einsum("in,io->no", _copied(rows.T), kernel_tangent)
     return x @ kernel, x_tangent @ kernel + by_kernel.reshape(*x.shape[:-1], -1)
+
+
+def _copied(matrix: Array) -> Array:
+    return jax.lax.optimization_barrier(matrix) if jax.default_backend() == "cpu" else matrix
 
 
 def _dot_general(x: Array, kernel: Array, *_: Any, **__: Any) -> Array:
