@@ -127,11 +127,12 @@ def flat_inputs(
 
 def as_float32(array: np.ndarray) -> np.ndarray:
     """NumPy widens float16 one number at a time, and a table of all 65,536 is faster."""
-    return (
-        _WIDENED.take(array.view(np.uint16))
-        if array.dtype == np.float16
-        else np.asarray(array, np.float32)
-    )
+    if array.dtype != np.float16:
+        return np.asarray(array, np.float32)
+    bits, out = array.ravel().view(np.uint16), np.empty(array.size, np.float32)
+    for at in range(0, len(bits), 2**15):  # `take` copies its indices, best within the cache
+        _WIDENED.take(bits[at : at + 2**15], out=out[at : at + 2**15], mode="wrap")
+    return out.reshape(array.shape)
 
 
 _WIDENED = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)

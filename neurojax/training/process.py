@@ -12,6 +12,7 @@ M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # from malloc.h
 
 def tune_process(large_steps: bool = True) -> None:
     """Tiny steps, such as a forecaster's, are slowed by threads sharing one memory arena."""
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # idle threads spin on XLA's cores
     _keep_compilations()
     if large_steps:
         _reuse_freed_memory()

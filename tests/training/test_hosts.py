@@ -83,6 +83,7 @@ def as_one_of_two(folder, coordinator, process):
     def signalled(number, at):
         return lambda step: process == 1 and step == at and os.kill(os.getpid(), number)
 
+    hosts.PATIENCE_SECONDS = 10
     hosts.join(coordinator, 2, process := int(process))
     mesh = hosts.whole_mesh()
     result = trained(mesh)

@@ -1,3 +1,4 @@
+import gzip
 import os
 import shutil
 import subprocess
@@ -64,6 +65,20 @@ def test_keeps_the_step_that_validates_best():
 def test_streaming_gives_what_resident_rows_give():
     streamed = fit(settings=replace(SETTINGS, memory_mb=0))
     np.testing.assert_array_equal(streamed.params["slope"], fit().params["slope"])
+
+
+def test_accumulated_pieces_give_the_whole_batchs_steps_and_count_every_row():
+    whole, pieces = (fit(settings=replace(SETTINGS, steps=40, accumulate=n)) for n in (1, 4))
+    np.testing.assert_allclose(pieces.params["slope"], whole.params["slope"], atol=5e-3)
+    norms = (each.curves["gradient_norm"][0] for each in (pieces, whole))
+    assert next(norms) == pytest.approx(next(norms), rel=5e-3)  # they draw other noise
+    assert pieces.state["seen"] == 40 * 16
+
+
+def test_one_flag_leaves_a_trace_of_the_step(tmp_path):
+    fit(settings=replace(SETTINGS, steps=6, profile=str(tmp_path)))
+    [trace] = tmp_path.rglob("perfetto_trace.json.gz")
+    assert b"jit_step" in gzip.decompress(trace.read_bytes())
 
 
 def test_other_seeds_rows_and_weights_share_one_compilation():
