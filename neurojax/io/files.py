@@ -19,6 +19,10 @@ def atomic(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         scratch.replace(path)
+    except OSError as error:
+        if error.errno and str(error.filename or scratch).startswith(str(scratch)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
         if scratch.is_dir():
             shutil.rmtree(scratch)

@@ -3,6 +3,8 @@
 They hold plain arrays and one process reads or writes them, so they suit any number of devices.
 """
 
+import errno
+import shutil
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,8 +15,15 @@ State = TypeVar("State")
 
 
 def save(folder: Path, step: int, state: Any) -> None:
+    leaves = _leaves(state)
     with _manager(folder) as manager:
-        manager.save(step, args=_orbax().args.StandardSave(_leaves(state)))
+        # Orbax meets a full disk with a traceback for each array.
+        if shutil.disk_usage(folder).free < sum(leaf.nbytes + 4096 for leaf in leaves.values()):
+            raise OSError(errno.ENOSPC, "No space left for a checkpoint", str(folder))
+        try:
+            manager.save(step, args=_orbax().args.StandardSave(leaves))
+        except ValueError as error:  # how TensorStore reports a write that failed
+            raise OSError(f"{folder}: {str(error).partition(' [')[0]}") from error
 
 
 def restore(folder: Path | None, like: State) -> State:

@@ -206,7 +206,7 @@ def _finish(
                 done - done % settings.evaluate_every + settings.evaluate_every, settings.steps
             )
             count, began = min(stride, end - done), time.monotonic()
-            warm = done >= min(first + 2, settings.steps - 1)
+            warm = done > first or done == settings.steps - 1
             with _tracing(settings.profile) if warm else nullcontext():
                 fit, scalars = advance(fit, count)
             pace = (time.monotonic() - began) / count

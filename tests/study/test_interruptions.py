@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -81,16 +80,12 @@ def test_a_signal_in_training_loses_nothing(study, tmp_path, monkeypatch, capsys
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "predictions.csv"), whole, atol=0)
 
 
-@pytest.mark.parametrize("most_bytes", [2_500, 20_000])
-def test_a_write_that_fails_gives_a_message_and_the_study_resumes(study, tmp_path, most_bytes):
+@pytest.mark.parametrize("most_kb", [3, 20])
+def test_a_write_that_fails_gives_a_message_and_the_study_resumes(study, tmp_path, most_kb):
     flags, whole = study
     flags = [*flags, f"--workdir={tmp_path}", "--config.train.checkpoint_seconds=0"]
-    child = subprocess.run(
-        [sys.executable, LAUNCH, *flags],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes,) * 2),
-        capture_output=True,
-        text=True,
-    )
+    limited = ["bash", "-c", f'ulimit -f {most_kb}; exec "$@"', "-", sys.executable]
+    child = subprocess.run([*limited, LAUNCH, *flags], capture_output=True, text=True)
     assert child.returncode == 2 and "Traceback" not in child.stderr, child.stderr
     assert "free space" in child.stderr
     assert main(flags) == 0
