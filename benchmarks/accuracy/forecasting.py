@@ -1,4 +1,4 @@
-"""The forecasting tables of docs/forecasting.md: baselines and ablations on PAQUID, three seeds.
+"""The forecasting tables of docs/forecasting.md: baselines and horizons on PAQUID, three seeds.
 
     python benchmarks/accuracy/forecasting.py TABLE [--out=runs/forecast_accuracy]
 
@@ -10,32 +10,25 @@ import contextlib
 import io
 from pathlib import Path
 
-import jax
 import numpy as np
 import pandas as pd
 
 from neurojax.cli import main as launch
 from neurojax.cohort.read import read_cohort
 from neurojax.io.models import load_model
-from neurojax.methods import forecaster, snp
-from neurojax.methods.parts import histories
 from neurojax.study.fitting import answer
 from neurojax.tasks import forecast
 from neurojax.tasks.forecast_visits import Timeline
 from neurojax.tasks.task import Targets
-from neurojax.training.batches import scoring_order
 
 FEATURES = "MMSE,BVRT,IST,HIER,CESD,CEP"
-ABLATIONS = "no_flow,householder,deterministic_only,latent_only,np,np_flow,flow_only,no_shortcut"
 SHOWN = ["auc_at_risk", "brier_at_risk", "mae_MMSE", "coverage_MMSE", "auc_risk_3y", "auc_risk_5y"]
-validate = jax.jit(lambda learner, *inputs: learner.validate(*inputs), static_argnums=0)
 
 
-def study(variant, seed, options):
-    workdir = options.out / f"{variant or 'snp'}-{seed}"
-    flags = [f"--config=snp:{variant}", f"--workdir={workdir}", f"--config.seed={seed}"]
+def study(seed, options):
+    workdir = options.out / f"snp-{seed}"
+    flags = ["--config=snp", f"--workdir={workdir}", f"--config.seed={seed}"]
     flags += [f"--config.data.table={options.table}", f"--config.data.features={FEATURES}"]
-    flags += ["--config.baselines=", "--config.evidence.resamples=100"] if variant else []
     with contextlib.redirect_stdout(io.StringIO()):
         assert launch(flags) == 0
     return workdir
@@ -71,21 +64,6 @@ def far_ahead(workdir, cohort):
     return pd.concat(tables)
 
 
-def log_loss(workdir, cohort):
-    """A member's mean held-out loss of the whole next visit and the conversion, in nats."""
-    losses = []
-    for model, held_out in folds_of(workdir, cohort):
-        for member in model["members"]:
-            batch = histories.examples(member["scales"], held_out, member["window"], 1)
-            count, learner = len(batch["state"]), forecaster.Learner(snp.network(member["design"]))
-            padded = {
-                name: array[scoring_order(count, 512).ravel()] for name, array in batch.items()
-            }
-            errors = validate(learner, member["params"], padded, {"noise": member["noise"]})
-            losses.append(np.asarray(errors)[:count])
-    return np.concatenate(losses).mean()
-
-
 def compared(files, cohort):
     """Means over the seeds, and the first model's paired differences from each of the others."""
     tables = {
@@ -111,25 +89,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table")
     parser.add_argument("--out", type=Path, default=Path("runs/forecast_accuracy"))
-    parser.add_argument("--ablations", default=ABLATIONS)
     parser.add_argument("--seeds", default="10,20,30")
     options = parser.parse_args()
     seeds = options.seeds.split(",")
     cohort = read_cohort(options.table, features=FEATURES)
 
-    runs = {"snp": [study("", seed, options) for seed in seeds]}
-    files = {"snp": [run / "predictions.csv" for run in runs["snp"]]}
-    for file in sorted((runs["snp"][0] / "baselines").glob("*.csv")):
-        files[file.stem] = [run / "baselines" / file.name for run in runs["snp"]]
+    runs = [study(seed, options) for seed in seeds]
+    files = {"snp": [run / "predictions.csv" for run in runs]}
+    for file in sorted((runs[0] / "baselines").glob("*.csv")):
+        files[file.stem] = [run / "baselines" / file.name for run in runs]
     print(compared(files, cohort).round(4).to_string())
-    far = pd.concat(far_ahead(run, cohort) for run in runs["snp"])
+    far = pd.concat(far_ahead(run, cohort) for run in runs)
     print(far.groupby("years").mean().round(3).to_string(), flush=True)
-
-    for variant in filter(None, options.ablations.split(",")):
-        runs[variant] = [study(variant, seed, options) for seed in seeds]
-    files = {name: [run / "predictions.csv" for run in own] for name, own in runs.items()}
-    losses = {name: np.mean([log_loss(run, cohort) for run in own]) for name, own in runs.items()}
-    print(compared(files, cohort).assign(log_loss=pd.Series(losses)).round(4).to_string())
 
 
 if __name__ == "__main__":

@@ -106,17 +106,20 @@ def hardware():
     return lambda: found | {"count": jax.local_device_count(), "jax": jax.__version__}
 
 
-def forecaster(recipe, batch, steps):
-    config = load_config(recipe)
-    tune_process(large_steps=config.data.channels != "none")
+def forecaster_problem(recipe, folder):
     from neurojax.methods import forecaster, snp
 
-    design = {key: value for key, value in config.model.items() if key != "window"}
-    settings = json.loads(Path("inputs/settings.json").read_text())
+    design = {key: value for key, value in load_config(recipe).model.items() if key != "window"}
+    settings = json.loads((folder / "settings.json").read_text())
     constants = {key: np.float32(settings[key]) for key in ("encoder_decay", "head_decay")}
     constants |= {"kl_warmup": np.float32(1), "noise": forecaster.fixed_noise(design["latent"], 0)}
     learner = forecaster.Learner(snp.network(design))
-    return _training(learner, dict(np.load("inputs/examples.npz")), constants, batch, steps)
+    return learner, dict(np.load(folder / "examples.npz")), constants
+
+
+def forecaster(recipe, batch, steps):
+    tune_process(large_steps=load_config(recipe).data.channels != "none")
+    return _training(*forecaster_problem(recipe, Path("inputs")), batch, steps)
 
 
 def shufflenet(batch, steps):
