@@ -10,6 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from neurojax.errors import InputError
+
+
+class DamagedFileError(InputError, ValueError):
+    """A file that neurojax wrote, and that has since been cut short or edited."""
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
@@ -35,7 +41,10 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_text("utf-8"))
+    try:
+        return json.loads(path.read_text("utf-8"))
+    except ValueError as error:
+        raise DamagedFileError(f"{path}: It is not whole JSON ({error}). Copy it again.") from error
 
 
 def digest(*values: Any) -> str:

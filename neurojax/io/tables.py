@@ -74,7 +74,10 @@ def _within(path: Path, what: str, count: int, limit: int, remedy: str = TRIM) -
 
 
 def _escape(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
+    if not isinstance(value, str):
+        return value
+    value = re.sub(r"\r\n?", "\n", value)  # the writer would not quote \r, which ends a row
+    return f"'{value}" if re.match(FORMULA, value) else value
 
 
 def _unescape(text: str) -> str:

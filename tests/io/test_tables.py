@@ -89,3 +89,8 @@ def test_written_text_is_inert_and_everything_round_trips(tmp_path):
     table = read_table(tmp_path / "t.csv")
     assert list(table["subject"]) == ids
     assert [float(cell) for cell in table["=x"]] == list(values)
+
+
+def test_a_carriage_return_in_a_written_cell_starts_no_row(tmp_path):
+    write_table(tmp_path / "t.csv", pd.DataFrame({"note": ["a\rb", "c\r=1"], "x": [1, 2]}))
+    assert read_table(tmp_path / "t.csv").to_numpy().tolist() == [["a\nb", "1"], ["c\n=1", "2"]]
