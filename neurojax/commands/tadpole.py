@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from neurojax.cohort.joins import known
 from neurojax.cohort.names import nearest_name, numbered_ids
 from neurojax.cohort.sheet import Sheet
 from neurojax.errors import InputError, raise_errors
@@ -18,6 +19,7 @@ TRUTHS = {
     "ADAS13": "CognitiveAssessmentDate",
     "Ventricles": "ScanDate",
 }
+FARTHEST_DAYS = 366  # from a true visit to the forecast that it is scored against
 
 
 def tadpole(submission: Path, truth: Path) -> int:
@@ -29,27 +31,11 @@ def tadpole(submission: Path, truth: Path) -> int:
 
 def tadpole_metrics(submission: Path, truth: Path) -> dict[str, float]:
     """Each true visit is scored against the same person's nearest forecast month."""
-    forecasts = _read(submission, ["Forecast Date"], challenge.SUBMISSION[3:])
+    # A forecast may lie outside its score's range, so no column's own range applies.
+    forecasts = _read(submission, ["Forecast Date"], challenge.SUBMISSION[3:], role="forecast")
     visits = _read(truth, sorted(set(TRUTHS.values())), ["ADAS13", "Ventricles"], "Diagnosis")
-    faults = {
-        (submission, "a forecast has an empty cell"): forecasts.isna().any(axis=1),
-        (submission, f"this person has fewer than {challenge.MONTHS} months"): (
-            forecasts.groupby("RID")["RID"].transform("size") < challenge.MONTHS
-        ),
-        (truth, "the submission has no forecast for this RID"): ~visits["RID"].isin(
-            forecasts["RID"]
-        ),
-        (truth, f"the diagnosis is not one of {', '.join(challenge.CLASSES)}"): (
-            ~visits["Diagnosis"].isin(["", *challenge.CLASSES])
-        ),
-        (truth, "Ventricles is over 1. Divide it by the ICV"): visits["Ventricles"] > 1,
-    } | {
-        (submission, f"{upper!r} must be above {lower!r}"): forecasts[upper] <= forecasts[lower]
-        for _, lower, upper in challenge.FORECASTS.values()
-    }
-    for (path, message), faulty in faults.items():
-        if faulty.any():
-            raise InputError(f"{path}, row {faulty.idxmax()}: {message}.")
+    _refuse(submission, _forecast_faults(forecasts))
+    _refuse(truth, _truth_faults(visits, forecasts))
     label = pd.Index(challenge.CLASSES).get_indexer(visits["Diagnosis"])
     visits["Diagnosis"] = np.where(label >= 0, label, np.nan)
 
@@ -57,9 +43,12 @@ def tadpole_metrics(submission: Path, truth: Path) -> dict[str, float]:
         date = TRUTHS[column]
         seen = visits[["RID", date, column]].dropna().set_axis(["RID", "day", "truth"], axis=1)
         monthly = forecasts.rename(columns={"Forecast Date": "day"}).sort_values("day")
+        seen = seen.sort_values("day")
         pairs = pd.merge_asof(
-            seen.sort_values("day"), monthly, "day", by="RID", direction="nearest"
-        )
+            seen, monthly, "day", by="RID", direction="nearest", tolerance=FARTHEST_DAYS
+        ).set_axis(seen.index)
+        far = f"no forecast is within a year of this {date}. Correct it, or remove the row"
+        _refuse(truth, {far: pairs[wanted[0]].isna()})
         return pairs["truth"].to_numpy(), pairs[wanted].to_numpy()
 
     labels, shares = nearest("Diagnosis", challenge.PROBABILITIES)
@@ -76,7 +65,49 @@ def tadpole_metrics(submission: Path, truth: Path) -> dict[str, float]:
     return {name: score.value for name, score in scores.items()}
 
 
-def _read(path: Path, dates: list[str], numbers: list[str], *texts: str) -> pd.DataFrame:
+def _forecast_faults(forecasts: pd.DataFrame) -> dict[str, pd.Series]:
+    months = forecasts.groupby("RID")["RID"].transform("size")
+    return {
+        **{f"{name!r} is empty. Fill it in": forecasts[name].isna() for name in forecasts},
+        f"this person has fewer than {challenge.MONTHS} months": months < challenge.MONTHS,
+        "an earlier row has this RID and Forecast Date. Give each month once": (
+            forecasts.duplicated(["RID", "Forecast Date"])
+        ),
+        "no class has a probability above 0": forecasts[challenge.PROBABILITIES].max(axis=1) <= 0,
+        "Ventricles_ICV is over 1. Divide it by the ICV": forecasts["Ventricles_ICV"] > 1,
+    } | {
+        f"{upper!r} must be above {lower!r}": forecasts[upper] <= forecasts[lower]
+        for _, lower, upper in challenge.FORECASTS.values()
+    }
+
+
+def _truth_faults(visits: pd.DataFrame, forecasts: pd.DataFrame) -> dict[str, pd.Series]:
+    faults = {
+        "the submission has no forecast for this RID": ~visits["RID"].isin(forecasts["RID"]),
+        f"the diagnosis is not one of {', '.join(challenge.CLASSES)}": (
+            ~visits["Diagnosis"].isin(["", *challenge.CLASSES])
+        ),
+        "Ventricles is over 1. Divide it by the ICV": visits["Ventricles"] > 1,
+        "Ventricles is not above 0. If it is missing, leave it empty": visits["Ventricles"] <= 0,
+    }
+    for column, date in TRUTHS.items():
+        seen = visits.loc[known(visits, column), ["RID", date, column]]
+        faults[f"{column} has no {date}. Give the date, or empty the cell"] = seen[date].isna()
+        faults[f"an earlier row has another {column} for this RID and date. Keep one"] = (
+            seen.drop_duplicates().duplicated(["RID", date])
+        )
+    return faults
+
+
+def _refuse(path: Path, faults: dict[str, pd.Series]) -> None:
+    for message, faulty in faults.items():
+        if faulty.any():
+            raise InputError(f"{path}, row {faulty.idxmax()}: {message}.")
+
+
+def _read(
+    path: Path, dates: list[str], numbers: list[str], *texts: str, role: str = ""
+) -> pd.DataFrame:
     sheet = Sheet(str(path), read_table(path), [])
     columns = {name: sheet.find(name) for name in ["RID", *dates, *numbers, *texts]}
     for name in (name for name, column in columns.items() if not column):
@@ -88,7 +119,6 @@ def _read(path: Path, dates: list[str], numbers: list[str], *texts: str) -> pd.D
     table = {name: sheet.text(columns[name]).str.upper() for name in texts}
     table["RID"] = numbered_ids(sheet.text(columns["RID"]))
     table |= {name: sheet.days(columns[name], role="") for name in dates}
-    # A forecast may lie outside its score's range, so no role's range applies.
-    table |= {name: sheet.numbers(columns[name], role="forecast") for name in numbers}
+    table |= {name: sheet.numbers(columns[name], role=role) for name in numbers}
     raise_errors(sheet.problems)
     return pd.DataFrame(table).set_axis(sheet.cells.index)

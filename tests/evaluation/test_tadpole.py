@@ -71,6 +71,15 @@ def test_a_submission_is_scored_at_the_nearest_month_of_each_date(files):
         (1, "2018-05-02", "soon", "row 2.*ScanDate"),
         (1, "0.015", "22000", "row 4: Ventricles is over 1"),
         (0, ",0,-1,1,", ",0,1,-1,", "row 2: 'ADAS13 50% CI upper' must be above"),
+        (0, "0,2,2018-02", "0,2,2018-01", "row 3: an earlier row has this RID"),
+        (0, "2018-01,9.0,1.0,1.0", "2018-01,0,0,0", "row 2: no class has a probability"),
+        (0, "2018-01,9.0,", "2018-01,,", "row 2: 'CN relative probability' is empty"),
+        (0, ",0.001,", ",22000,", "row 3: Ventricles_ICV is over 1"),
+        (1, "2018-02-25", "", "row 3: Diagnosis has no CognitiveAssessmentDate"),
+        (1, "2018-02-25", "2008-02-25", "row 3: no forecast is within a year"),
+        (1, "MCI,5", "MCI,-4", "row 3, column 'ADAS13'.*outside the range"),
+        (1, "0.015", "-4", "row 4: Ventricles is not above 0"),
+        (1, "1,2018-02-25", "0,2018-01-10", "row 3: an earlier row has another Diagnosis"),
     ],
 )
 def test_a_faulty_file_is_refused_by_row(files, which, old, new, message):
