@@ -18,7 +18,10 @@ def prepare(config: ConfigDict, beam: str | None = None) -> int:
     spread = on_all_cores if beam is None else on_beam(beam)
     cohort, external = read_cohorts(config, check_config(config))
     if (recipe := scan_recipe(cohort, config)) is None:
-        raise InputError("This study reads no scans, so there is nothing to prepare. Just run it.")
+        raise InputError(
+            "This study reads no scans, so there is nothing to prepare. If it should, name their "
+            "column with --config.data.columns.image, or their folder with --config.data.images."
+        )
     if not config.data.table:
         print("No data.table was given, so the cohort is simulated.", flush=True)
     pages = cache_folder() / "qc" / digest(config.data.to_dict())[:12]
@@ -32,7 +35,8 @@ def prepare(config: ConfigDict, beam: str | None = None) -> int:
 
 
 def _tell(name: str, before: Cohort, after: Cohort) -> None:
-    for problem in after.problems[len(before.problems) :]:
-        if problem.severity == "excluded" or problem.remedy:
+    """Every row that is lost, on reading the table or its scan, and the scans' advice."""
+    for place, problem in enumerate(after.problems):
+        if problem.severity == "excluded" or (problem.remedy and place >= len(before.problems)):
             print(problem, file=sys.stderr)
-    print(f"{name}: {len(after):,} of {len(before):,} rows are ready.", flush=True)
+    print(f"{name}: {len(after):,} of {before.flow[0].rows:,} rows are ready.", flush=True)

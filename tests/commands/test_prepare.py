@@ -89,3 +89,11 @@ def test_without_the_extra_the_message_says_how_to_install_it(monkeypatch, capsy
     monkeypatch.setitem(sys.modules, "apache_beam", None)
     assert main(["prepare", "--config=cdaa:smoke", "--beam"]) == 2
     assert "[beam]" in capsys.readouterr().err
+
+
+def test_a_missing_scan_is_listed_and_counted(changes, tmp_path, capsys):
+    (tmp_path / "5.nii.gz").unlink()
+    flags = [f"--config.{key}={value}" for key, value in changes.items()]
+    assert main(["prepare", "--config=cdaa", *flags]) == 0
+    out, err = capsys.readouterr()
+    assert "35 of 40 rows" in out and "/5.nii.gz is missing" in err
