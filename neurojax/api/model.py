@@ -1,6 +1,7 @@
 """A saved model's predictions, codes and counterfactuals for new people."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,9 +11,17 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from neurojax.api.frames import FIRST_ROW, naming_frames, with_absolute_paths, write_frame
+from neurojax.api.frames import (
+    FIRST_ROW,
+    Frames,
+    in_frames_terms,
+    naming_frames,
+    path_of,
+    with_absolute_paths,
+    write_frame,
+)
 from neurojax.cohort.cohort import Cohort
-from neurojax.commands.inputs import expand_scans
+from neurojax.commands.inputs import check_table_options, expand_scans
 from neurojax.errors import InputError, Problem
 from neurojax.study.codes import with_codes
 from neurojax.study.fitting import answer, beside, questions
@@ -40,6 +49,7 @@ class Given(NamedTuple):
     cohort: Cohort
     names: pd.DataFrame  # a row a result
     places: np.ndarray  # each result's row in `cohort`, or -1 if reading left it out
+    frames: Frames  # the DataFrame that was given, if one was
 
     def beside(self, table: pd.DataFrame) -> pd.DataFrame:
         """`table` is indexed by row of the cohort."""
@@ -77,12 +87,17 @@ class SavedModel:
         """The `predict` command's table. A forecast has a row a person, `horizon` years on."""
         saved, given = self._predictor, self._read(people, **reading)
         if hasattr(saved.task, "ask"):
-            ready = saved.ready(prepared(given.cohort, saved.task))
+            with naming_frames(given.frames):
+                ready = saved.ready(prepared(given.cohort, saved.task))
+            for problem in ready.problems:  # a row a person cannot show which visits are lost
+                if problem.severity == "excluded":
+                    text = in_frames_terms(str(problem), given.frames)
+                    warnings.warn(f"Left out: {text}", stacklevel=2)
             return saved.forecast(with_codes(saved.model["encoder"], ready), horizon)
         if horizon is not None:
             raise InputError("This model does not forecast. Leave the horizon out.")
         table = given.beside(saved.predict(given.cohort).drop(columns="details", errors="ignore"))
-        reasons = "; ".join(step.step for step in given.cohort.flow[1:])
+        reasons = "; ".join(step.step for step in given.cohort.flow[1:]) or "An empty row"
         return table.fillna({"qc": f"Left out on reading ({reasons})."})
 
     def codes(self, people: People, **reading: Any) -> pd.DataFrame:
@@ -147,30 +162,37 @@ class SavedModel:
         columns: Mapping[str, str] | None = None,
         site: str = "",
     ) -> Given:
-        saved, options = self._predictor, (os.fspath(images), os.fspath(join), columns)
+        saved, options = (
+            self._predictor,
+            (path_of(images, "images"), path_of(join, "join"), columns),
+        )
         saved.require_same_code()
         if isinstance(people, pd.DataFrame):
+            check_table_options(columns or {}, site)
             roles = saved.model["inputs"]["table"]["columns"] | dict(columns or {})
             frame = people if images else with_absolute_paths(people, roles)
             with TemporaryDirectory() as folder:
                 path = write_frame(frame, Path(folder))
-                with naming_frames({path: ("The DataFrame", frame)}):
-                    return _as_in(frame, saved.read_table(path, *options))
-        paths = [people] if isinstance(people, str | os.PathLike) else list(people)
+                with naming_frames(frames := {path: ("The DataFrame", frame)}):
+                    return _as_in(frame, saved.read_table(path, *options), frames)
+        several = isinstance(people, Iterable) and not isinstance(people, str | Mapping)
+        allowed = "a DataFrame, a table's path or paths of scans"
+        paths = [path_of(one, "people", allowed) for one in (people if several else [people])]
         if hasattr(saved.task, "ask") or any(Path(one).suffix.lower() in TABLES for one in paths):
             if len(paths) != 1:
                 raise InputError("Give either scans or one table. A forecast needs a table.")
+            check_table_options(columns or {}, site)
             cohort = saved.read_table(Path(paths[0]), *options)
-            return Given(cohort, names_of(cohort), np.arange(len(cohort)))
-        scans = expand_scans([os.fspath(path) for path in paths])
+            return Given(cohort, names_of(cohort), np.arange(len(cohort)), {})
+        scans = expand_scans(paths)
         names = pd.DataFrame({"input": list(map(str, scans))})
-        return Given(saved.read_scans(scans, site), names, np.arange(len(scans)))
+        return Given(saved.read_scans(scans, site), names, np.arange(len(scans)), {})
 
 
-def _as_in(frame: pd.DataFrame, cohort: Cohort) -> Given:
+def _as_in(frame: pd.DataFrame, cohort: Cohort, frames: Frames) -> Given:
     """The reader orders rows by person and time, and may leave some out or give one two scans."""
     read = pd.DataFrame({"at": cohort.rows["row"] - FIRST_ROW, "place": range(len(cohort))})
     order = pd.DataFrame({"at": range(len(frame))}).merge(read, how="left")
     places = order["place"].fillna(-1).to_numpy(int)
     names = names_of(cohort).reindex(places).set_axis(frame.index[order["at"]])
-    return Given(cohort, names.drop(columns=frame.index.names, errors="ignore"), places)
+    return Given(cohort, names.drop(columns=frame.index.names, errors="ignore"), places, frames)

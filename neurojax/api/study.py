@@ -9,7 +9,7 @@ from typing import TypeAlias
 import pandas as pd
 from ml_collections import ConfigDict
 
-from neurojax.api.frames import naming_frames, read_frame, with_absolute_paths, write_frame
+from neurojax.api.frames import naming_frames, path_of, read_frame, with_absolute_paths, write_frame
 from neurojax.api.model import SavedModel
 from neurojax.errors import InputError
 from neurojax.io.files import cache_folder, read_json
@@ -90,7 +90,7 @@ def _metrics(path: Path) -> pd.DataFrame:
 
 
 def run_study(
-    config: ConfigDict | str,
+    config: ConfigDict | str | os.PathLike,
     workdir: str | os.PathLike | None = None,
     *,
     table: Table | None = None,
@@ -102,7 +102,11 @@ def run_study(
     `table`, `external` and `splits` set `data.table`, `data.external` and `split.file`, and each
     may be a DataFrame.
     """
-    config = load_config(config) if isinstance(config, str) else deepcopy(config)
+    if isinstance(config, ConfigDict):
+        config = deepcopy(config)
+    else:
+        config = load_config(path_of(config, "config", "a recipe's name or `load_config`'s result"))
+    folder = "" if workdir is None else path_of(workdir, "workdir", "a path (a cohort is `table=`)")
     given = {"data.table": table, "data.external": external, "split.file": splits}
     frames = {}
     for key, value in given.items():
@@ -111,7 +115,7 @@ def run_study(
             value = write_frame(frame, cache_folder() / "tables")
             frames[value] = f"The DataFrame for {key}", frame
         if value is not None:
-            config.update_from_flattened_dict({key: os.fspath(value)})
+            config.update_from_flattened_dict({key: path_of(value, key, "a DataFrame or a path")})
     method_file.cache_clear()  # a notebook may have rewritten one
     with naming_frames(frames):
-        return Study(run.run_study(config, Path(workdir) if workdir else None))
+        return Study(run.run_study(config, Path(folder) if folder else None))

@@ -169,9 +169,9 @@ def _report_join(
     rows: pd.DataFrame, sheet: Sheet, other: pd.DataFrame, ours: np.ndarray, theirs: np.ndarray
 ) -> None:
     if (theirs < 0).all():
+        its, cohorts = (some(list(side["subject"].unique()[:2])) for side in (other, rows))
         sheet.say(
-            f"No row matches the cohort. Its ids are like {some(other['subject'].tolist()[:2])}, "
-            f"and the cohort's like {some(rows['subject'].tolist()[:2])}.",
+            f"No row matches the cohort. Its ids are like {its}, and the cohort's like {cohorts}.",
             "Give both tables the same ids, and the same visit codes or dates.",
             "error",
         )

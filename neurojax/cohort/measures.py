@@ -9,8 +9,9 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from neurojax.cohort.names import column_key, nearest_name
-from neurojax.cohort.sheet import Sheet, some
+from neurojax.cohort.sheet import LISTED, Sheet, some
 from neurojax.defaults import listed
+from neurojax.errors import Problem
 from neurojax.io.cells import NO_VALUE, to_numbers
 
 LARGEST = 1e15  # its square must fit float32
@@ -108,13 +109,14 @@ def read_measures(
             values[:, number] = rows["sex"].map({"F": 0.0, "M": 1.0})
         else:
             values[:, number] = gather(name, sheets, rows)
-    for row, number in np.argwhere(np.abs(values) > LARGEST)[:20]:
-        sheets[0].say(
-            f"Row {rows['row'].iloc[row]} has {values[row, number]:g}, too large for an input.",
-            f"Blank it if it means missing, or rescale the column to within {LARGEST:g}.",
-            "error",
-            features[number],
-        )
+    huge = np.argwhere(np.abs(values) > LARGEST)
+    for row, number in huge[:LISTED]:
+        message = f"{values[row, number]:g} is too large for an input."
+        remedy = f"Blank it if it means missing, or rescale the column to within {LARGEST:g}."
+        place = rows["file"].iloc[row], int(rows["row"].iloc[row]), features[number]
+        sheets[0].problems.append(Problem("error", message, remedy, *place))
+    if len(huge) > LISTED:
+        sheets[0].say(f"{len(huge) - LISTED:,} more values are too large.", "", "error")
     if len(rows) and (empty := np.isnan(values).all(axis=0)).any():
         sheets[0].say(f"No row has a value for {some(np.array(features)[empty].tolist())}.")
     return pd.DataFrame(values, columns=list(features), copy=False)

@@ -1,9 +1,10 @@
-"""The SCAN... arguments of a command."""
+"""The SCAN... arguments of a command, and the options for a table given in their place."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from neurojax.defaults import COLUMNS
 from neurojax.errors import InputError
 from neurojax.io.audio import AUDIO_SUFFIX
 from neurojax.io.scans import PICTURES, SCAN_SUFFIX, scan_name
@@ -15,6 +16,14 @@ def expand_scans(arguments: Sequence[str]) -> list[Path]:
     if not scans:
         raise InputError(f"There are no scans in {', '.join(arguments) or 'the command'}.")
     return list(dict.fromkeys(scans))
+
+
+def check_table_options(columns: Mapping[str, str], site: str) -> None:
+    """Refuse what would have no effect on a table that is to be scored."""
+    if not set(columns) <= set(COLUMNS) or not all(columns.values()):
+        raise InputError(f"--columns takes pairs such as subject=ID, for {', '.join(COLUMNS)}.")
+    if site:
+        raise InputError("--site is for scans given as files. Give a table a column `site`.")
 
 
 def companions(pattern: str, paths: Sequence[Path]) -> dict[Path, str]:

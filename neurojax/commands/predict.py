@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from neurojax.cohort.cohort import Cohort
-from neurojax.commands.inputs import expand_scans, output_names
-from neurojax.defaults import COLUMNS
+from neurojax.commands.inputs import check_table_options, expand_scans, output_names
 from neurojax.errors import InputError
 from neurojax.io.tables import write_table
 from neurojax.report import write_page
@@ -35,8 +34,10 @@ def predict(
 ) -> int:
     saved = Predictor.load(model)
     _check_out(out, inputs)
-    options = images, join, _column_names(columns)
+    names = dict(pair.partition("=")[::2] for pair in listed(columns))
+    options = images, join, names
     is_table = [Path(one).suffix.lower() in TABLES for one in inputs]
+    check_table_options(names, site if any(is_table) else "")
     if any(is_table) and len(inputs) > 1:
         raise InputError("Give either scans or one table.")
     if hasattr(saved.task, "ask"):
@@ -72,13 +73,6 @@ def _check_out(out: Path, inputs: Sequence[str]) -> None:
             raise InputError(
                 f"{out}: It holds something else than predictions. Name another --out."
             )
-
-
-def _column_names(pairs: str) -> dict[str, str]:
-    names = dict(pair.partition("=")[::2] for pair in listed(pairs))
-    if not set(names) <= set(COLUMNS) or not all(names.values()):
-        raise InputError(f"--columns takes pairs such as subject=ID, for {', '.join(COLUMNS)}.")
-    return names
 
 
 def _scored(table: pd.DataFrame) -> np.ndarray:

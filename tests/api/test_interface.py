@@ -171,6 +171,38 @@ def test_rows_that_cannot_be_scored_keep_their_places(study):
         study.model.codes(new.iloc[[2]])
 
 
+def test_a_stray_return_an_empty_row_or_a_huge_value_touches_no_other_row(study):
+    new = people(4, seed=2)
+    sound = study.model.predict(new)["p_AD"]
+    new.insert(0, "note", "seen\ragain")
+    new.iloc[1], new.loc[new.index[2], "x0"] = None, 1e300
+    table = study.model.predict(new)
+    np.testing.assert_allclose(table["p_AD"], sound.mask([False, True, True, False]), atol=1e-6)
+    assert "An empty row" in table["qc"].iloc[1] and "too large" in table["qc"].iloc[2]
+
+
+def test_arguments_that_would_be_misread_or_ignored_are_refused(study, tmp_path, capsys):
+    new, predict, config = people(), study.model.predict, load_config("cdaa:smoke", SMALL)
+    parted = pd.concat([study.splits, study.splits.head(1).assign(fold=9)], ignore_index=True)
+    visits = pd.concat([new, new.head(1).assign(x0=0)], ignore_index=True).assign(visit="bl")
+    for message, call in {
+        "several levels": lambda: predict(new.groupby("subject").agg({"x0": ["mean"]})),
+        "`people` takes a DataFrame": lambda: predict(new.to_dict("list")),
+        "`join` takes a path": lambda: predict(new, join=new),
+        "--columns takes": lambda: predict(new, columns={"subjct": "id"}),
+        "--site is for scans": lambda: predict(new, site="A"),
+        "`config` takes": lambda: run_study({"seed": 1}),
+        "`workdir` takes": lambda: run_study(config, new),
+        "`split.file` takes": lambda: run_study(config, splits=parted["fold"]),
+        "index 0 and index 120": lambda: run_study(config, tmp_path, table=new, splits=parted),
+        "index 120.*index 0": lambda: run_study(config, tmp_path, table=visits),
+    }.items():
+        with pytest.raises(InputError, match=message):
+            call()
+    assert main(["predict", os.fspath(study), "t.csv", "--site=A", f"--out={tmp_path}/o.csv"]) == 2
+    assert "--site is for scans" in capsys.readouterr().err
+
+
 def test_a_counterfactual_moves_only_the_planted_measure_and_in_its_own_units(study):
     controls = people(80, seed=3).query("label == 'CN'")
     result = study.model.counterfactual(controls, to="AD")
@@ -219,3 +251,7 @@ def test_a_forecast_from_a_frame_is_the_commands(tmp_path):
     actual, expected = study.model.predict(visits, horizon=2), pd.read_csv(tmp_path / "out.csv")
     columns = ["subject", "p_AD", "score_predicted"]
     pd.testing.assert_frame_equal(actual[columns], expected[columns], check_dtype=False)
+    with pytest.warns(UserWarning, match="Left out: The DataFrame: .* labelled 'Other'"):
+        study.model.predict(visits.assign(label=["Other", *visits["label"][1:]]), horizon=2)
+    with pytest.raises(InputError, match="The DataFrame: a forecast needs the time"):
+        study.model.predict(visits[["subject", "label", "score"]], horizon=2)
