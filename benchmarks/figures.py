@@ -56,7 +56,7 @@ PAGES = {
     ],
     "evidence": ["benchmarks/accuracy/evidence.py"],
     "harmonisation": [
-        "benchmarks/accuracy/harmonisation.py sites DATA/fcon1000/cohort.csv",
+        "benchmarks/accuracy/harmonisation.py sites DATA/fcon1000/fcon1000.csv",
         "benchmarks/accuracy/harmonisation.py histogram DATA/oasis1_slab/cohort.csv",
     ],
     "simulation": [

@@ -5,7 +5,7 @@ from ml_collections import ConfigDict
 from neurojax.defaults import base_config, with_variants
 
 VARIANTS = {
-    "shufflenet": {},
+    "shufflenet": {"model.backbone": "shufflenet"},
     "plain": {"model.backbone": "plain"},
     "resnet50": {"model.backbone": "resnet50"},
     "efficientnet": {"model.backbone": "efficientnet"},

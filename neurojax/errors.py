@@ -9,6 +9,10 @@ class InputError(Exception):
     """A user's mistake. The command line prints it, without a traceback, and exits with 2."""
 
 
+class Diverged(InputError):
+    """Training met a non-finite number, as it will again with the same settings."""
+
+
 @dataclass(frozen=True)
 class Problem:
     """A fault in the input. An `error` stops a study, `excluded` drops a row, a `note` informs."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -40,6 +41,7 @@ class Run:
     mesh: Mesh
     checkpoints: Path | None = None
     log: Callable[[Mapping[str, float]], None] = lambda scalars: None  # has `step` and `steps`
+    stages: Iterator[int] = field(default_factory=count, init=False, compare=False)  # of training
 
 
 @dataclass(frozen=True)

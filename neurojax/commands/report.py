@@ -21,12 +21,14 @@ def report(workdirs: Sequence[Path], out: Path | None = None) -> int:
 
 def _compared(workdirs: Sequence[Path], out: Path | None) -> Path:
     from neurojax.report.comparison import verdict, write_comparison
-    from neurojax.study.compare import changes, comparison, find_rows, on_shared_folds
+    from neurojax.study.compare import changes, comparison, find_rows, on_shared_folds, unfinished
 
     found = find_rows(workdirs)
     rows = on_shared_folds(found)
     kept = [study for own in rows.values() for study in own]
-    caveats = [text for study in kept for text in study.headlines.caveats]
+    caveats = [text for study in kept for text in study.headlines.caveats] + unfinished(workdirs)
+    if min(map(len, rows.values())) == 1:
+        caveats.append("With one seed, a difference may be the luck of training. Run several.")
     caveats += [
         f"{study.workdir} was left out, since not every study has its folds."
         for own in found.values()

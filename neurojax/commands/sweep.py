@@ -29,8 +29,9 @@ def sweep(
         raise InputError(f"--jobs is {jobs}. Give 1 or more.")
     rows = sweep_rows(recipe, config, variants, " ".join(vary))
     own = int(share[1]), int(share[2])
-    workdir, left = run_sweep(rows, seeds or [config.seed], workdir, own, reports, jobs)
+    workdir, left, diverged = run_sweep(rows, seeds or [config.seed], workdir, own, reports, jobs)
     if left:
         print(f"This part has finished. Other parts have {left} more, and the last compares all.")
-        return 0
-    return report([workdir])
+    else:
+        report([workdir])
+    return 2 if diverged else 0

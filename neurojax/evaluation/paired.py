@@ -54,10 +54,18 @@ def paired_bootstrap(method: Estimate, baseline: Estimate) -> Difference:
     return Difference(value, error, method.n, method.trials, "paired bootstrap")
 
 
-def resampled_difference(gaps: Float[np.ndarray, " samples"]) -> Difference:
-    """From a difference in the sample, followed by that in each of its resamples."""
+def resampled_difference(
+    method: Float[np.ndarray, "seeds samples"], baseline: Float[np.ndarray, "others samples"]
+) -> Difference:
+    """Each seed has a metric in the sample, followed by that in each resample of its people.
+
+    Seeds add no people, so each resample is averaged over them. Their own spread is then added.
+    """
+    gaps = method.mean(axis=0) - baseline.mean(axis=0)
     draws = gaps[1:][np.isfinite(gaps[1:])]
-    error = draws.std(ddof=1) if len(draws) > 1 else np.nan
+    sides = [method - baseline] if len(method) == len(baseline) else [method, baseline]
+    luck = sum(side[:, 0].var(ddof=1) / len(side) for side in sides if len(side) > 1)
+    error = np.sqrt(draws.var(ddof=1) + luck) if len(draws) > 1 else np.nan
     return Difference(gaps[0], error, 0, 0, "paired bootstrap")
 
 

@@ -6,12 +6,16 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
 from neurojax.errors import InputError
+from neurojax.io.preemption import deferred_signals, stop
+
+SAVING_SECONDS = 30
 
 
 def in_processes(work: Callable[..., None], calls: Sequence[tuple], jobs: int) -> Iterator[int]:
@@ -26,12 +30,18 @@ def in_processes(work: Callable[..., None], calls: Sequence[tuple], jobs: int) -
     numbers, before = context.SimpleQueue(), set(multiprocessing.active_children())
     for number in range(jobs):
         numbers.put(number)
-    with ProcessPoolExecutor(jobs, context, _start, (numbers, jobs)) as pool:
+    pool = ProcessPoolExecutor(jobs, context, _start, (numbers, jobs))
+    with deferred_signals() as signals, pool:
         try:
-            places = {pool.submit(work, *arguments): place for place, arguments in enumerate(calls)}
-            for future in as_completed(places):
-                future.result()
-                yield places[future]
+            places = {pool.submit(_call, work, own): place for place, own in enumerate(calls)}
+            while places:
+                done = wait(places, 0.2, FIRST_COMPLETED).done
+                if signals:
+                    _let_save(set(multiprocessing.active_children()) - before)
+                    stop(signals[0])
+                for future in done:
+                    future.result()
+                    yield places.pop(future)
         except BaseException as error:
             for worker in set(multiprocessing.active_children()) - before:
                 worker.kill()
@@ -41,6 +51,20 @@ def in_processes(work: Callable[..., None], calls: Sequence[tuple], jobs: int) -
                     "--jobs=1 to resume."
                 ) from None
             raise
+
+
+def _let_save(workers: set[BaseProcess]) -> None:
+    for worker in workers:
+        worker.terminate()
+    for worker in workers:
+        worker.join(SAVING_SECONDS)
+
+
+def _call(work: Callable[..., None], arguments: tuple) -> None:
+    try:
+        work(*arguments)
+    except SystemExit:  # it was asked to stop, and the pool would hand it the next call
+        os._exit(1)
 
 
 def _start(numbers: Any, jobs: int) -> None:

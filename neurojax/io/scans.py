@@ -30,7 +30,7 @@ MM_PER_UNIT = {1: 1e3, 3: 1e-3}  # NIfTI's codes for metres and microns
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 DAMAGE = (
     OSError, EOFError, ValueError, RuntimeError, TypeError, KeyError, SyntaxError, zlib.error,
-    ImageFileError, HeaderDataError,
+    ImageFileError, HeaderDataError, nib.freesurfer.mghformat.MGHError,
 )  # fmt: skip
 NO_ORIENTATION = (
     "The header gives no orientation, so left and right are unverified: the axes are taken to "
@@ -192,7 +192,7 @@ def _open_nibabel(path: Path) -> Header:
         sform, qform = (image.header[f"{form}form_code"] for form in "sq")
         if not sform and not qform:
             notes.append(NO_ORIENTATION)
-        elif sform and qform and not np.allclose(affine, other := image.get_qform(), atol=0.05):
+        elif sform and qform and not np.allclose(affine, other := _qform(image), atol=0.05):
             mirrored = np.linalg.det(affine) * np.linalg.det(other) < 0
             about = " about left and right" if mirrored else ""
             notes.append(f"The qform and sform disagree{about}; the sform is used.")
@@ -202,6 +202,10 @@ def _open_nibabel(path: Path) -> Header:
         and not path.with_name(f"{scan_name(path)}.mat").exists()
     ):
         notes.append(NO_ORIENTATION)
+    elif isinstance(image, nib.MGHImage):
+        with nib.openers.ImageOpener(str(path)) as opened:
+            if opened.read(30)[28:] == bytes(2):  # goodRASFlag, which nibabel overwrites
+                notes.append("The header gives no orientation, so every axis is unverified.")
 
     def voxels() -> np.ndarray:
         stored: Any = image.dataobj
@@ -214,6 +218,13 @@ def _open_nibabel(path: Path) -> Header:
         return nib.volumeutils.apply_read_scaling(data, stored.slope, stored.inter)
 
     return Header(tuple(map(int, image.shape)), affine, tuple(notes), voxels)
+
+
+def _qform(image: Any) -> np.ndarray:
+    try:
+        return image.get_qform()
+    except ValueError:  # its quaternion is no rotation
+        return np.zeros((4, 4))
 
 
 def _open_picture(path: Path) -> Header:

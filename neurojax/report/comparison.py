@@ -34,8 +34,8 @@ LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textascii
 LATEX |= {"<": "$<$", ">": "$>$", "|": "$|$", "±": r"$\pm$", "²": "$^2$", "[": "{[}", "*": "{*}"}
 METHOD = (
     "Cells are the mean ± SD over seeds. Each p is from a paired bootstrap over people, against "
-    "the first row and on the same folds, with Holm's adjustment over the rows. Seeds reuse the "
-    "same people, so the SD is not an interval."
+    "the first row and on the same folds, with Holm's adjustment over the rows. It allows for "
+    "the spread between seeds. Seeds reuse the same people, so the SD is not an interval."
 )
 
 

@@ -1,6 +1,7 @@
 """Finished studies side by side: means over seeds, and paired tests over people."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +14,11 @@ from neurojax.errors import InputError
 from neurojax.evaluation import paired
 from neurojax.io.files import digest, read_json
 from neurojax.io.tables import read_table
-from neurojax.study.headlines import Headlines, load_headlines
+from neurojax.study.headlines import HEADLINES, Headlines, load_headlines
 from neurojax.study.workdir import identity
 
 SWEEP = "sweep.json"
+DIVERGED = ".diverged"
 SEED_FOLDER = re.compile(r"seed-\d+")
 DESIGN = ("subject", "label", "fold", "repeat")
 
@@ -33,12 +35,12 @@ class Finished:
 Rows = dict[str, list[Finished]]
 
 
-def compare(*workdirs: str | Path) -> pd.DataFrame:
+def compare(first: str | Path, *others: str | Path) -> pd.DataFrame:
     """A row for each study and metric, with its paired difference from the first study.
 
     Workdirs that differ only in their seed are one study. A sweep's folder stands for its studies.
     """
-    return comparison(on_shared_folds(find_rows([Path(each) for each in workdirs])))
+    return comparison(on_shared_folds(find_rows([Path(each) for each in (first, *others)])))
 
 
 def find_rows(workdirs: Sequence[Path]) -> Rows:
@@ -109,10 +111,30 @@ def changes(rows: Rows) -> dict[str, str]:
     }
 
 
+def cells_of(workdir: Path) -> list[tuple[str, Path]]:
+    """Each study that a sweep's folder lists, by its row's name. Another folder has none."""
+    rows = read_json(workdir / SWEEP)["studies"] if (workdir / SWEEP).is_file() else {}
+    return [(name, (workdir / each).resolve()) for name, own in rows.items() for each in own]
+
+
+def unfinished(workdirs: Sequence[Path]) -> list[str]:
+    """A sentence for each row of a sweep that lacks some of its seeds."""
+    lacking = defaultdict(list)
+    for name, folder in (cell for each in workdirs for cell in cells_of(each)):
+        if not (folder / HEADLINES).exists():
+            lacking[name, (folder / DIVERGED).exists()].append(folder.name)
+    return [
+        f"{name} {'diverged' if diverged else 'has not finished'} in {', '.join(seeds)}."
+        for (name, diverged), seeds in lacking.items()
+    ]
+
+
 def _named(workdir: Path) -> Iterator[tuple[str, Path]]:
     if (workdir / SWEEP).is_file():
-        for name, folders in read_json(workdir / SWEEP)["studies"].items():
-            yield from ((name, (workdir / folder).resolve()) for folder in folders)
+        finished = [cell for cell in cells_of(workdir) if (cell[1] / HEADLINES).exists()]
+        if not finished:
+            raise InputError(f"{workdir}: No study here has finished. Run its command again.")
+        yield from finished
     else:
         workdir = workdir.resolve()
         yield (workdir.parent if SEED_FOLDER.fullmatch(workdir.name) else workdir).name, workdir
@@ -138,7 +160,8 @@ def _scores(rows: Rows) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
     """Each study's `[seeds, 1 + resamples]` by metric, and then the first study's baselines'."""
 
     def stacked(studies: Sequence[Finished], method: str) -> dict[str, np.ndarray]:
-        each = [study.headlines.scores[method] for study in studies]
+        in_order = sorted(studies, key=lambda one: (one.folds, one.study["config"]["seed"]))
+        each = [study.headlines.scores[method] for study in in_order]
         shared = [metric for metric in each[0] if all(metric in own for own in each)]
         arrays = {metric: np.stack([own[metric] for own in each]) for metric in shared}
         return {metric: own for metric, own in arrays.items() if np.isfinite(own[:, 0]).all()}
@@ -156,13 +179,9 @@ def _spread(scores: Mapping[str, np.ndarray]) -> pd.DataFrame:
 
 
 def _one_metric(scores: Mapping[str, np.ndarray]) -> pd.DataFrame:
-    """Seeds add no people, so each resample is averaged over them before it is compared."""
     (_, reference), *others = scores.items()
     tests = paired.compare(
-        {
-            name: paired.resampled_difference(own.mean(axis=0) - reference.mean(axis=0))
-            for name, own in others
-        }
+        {name: paired.resampled_difference(own, reference) for name, own in others}
     )
     table = pd.DataFrame.from_dict(tests, orient="index", dtype=float)
     return _spread(scores).join(table.rename(columns={"value": "difference"}))

@@ -81,6 +81,8 @@ def _typed(key: str, value: Any, kind: type) -> Any:
         typed = SWITCHES[str(value).lower()] if kind is bool else kind(str(value))
         if kind in (int, float) and not 0 <= typed < math.inf:
             raise InputError(f"{key} is {value}. Give {KINDS[kind]}, 0 or more.")
+        if kind is int and typed >= 2**31:
+            raise InputError(f"{key} is {value}. Give less than {2**31:,}.")
     except (KeyError, ValueError):
         raise InputError(f"{key} is {value!r}. Give {KINDS[kind]}.") from None
     return typed

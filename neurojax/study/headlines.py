@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+from zipfile import is_zipfile
 
 import numpy as np
 
@@ -45,6 +46,8 @@ def load_headlines(workdir: Path) -> Headlines:
     if not (workdir / HEADLINES).is_file():
         raise InputError(f"{workdir}: No finished study is here. Run its command again.")
     scores: dict[str, dict[str, np.ndarray]] = {}
+    if not is_zipfile(workdir / HEADLINES):
+        raise InputError(f"{workdir / HEADLINES}: The file is damaged. Copy it again.")
     with np.load(workdir / HEADLINES) as arrays:
         for name in (name for name in arrays.files if name != CAVEATS):
             method, _, metric = name.partition("/")

@@ -32,6 +32,8 @@ UNHARMONISED = "Its site is blank, new or was too small, so it was not harmonise
 NO_MEASURES = "Most of its measures are blank."
 SHUFFLED = "The model was trained on shuffled labels, as a control."
 OTHER_ROUTE = "Its PET was not registered as the study's were: one had a T1 and the other did not."
+NO_DIAGNOSIS = "None of their visits has a diagnosis, on which the forecast leans."
+OTHER_LABEL = "Some of their visits were left out, for a label that the model does not know."
 SCANS_AT_ONCE = 32
 AIR = 0.02  # a scaled scan is darker than this where there is nothing to explain
 TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS)
@@ -104,6 +106,11 @@ class Predictor:
             self.method, "prepare"
         )
         cohort = replace(read_cohort(str(table), strict=False, **options), classes=classes)
+        if forecasts and cohort.flow[0].rows > len(cohort):
+            every = read_cohort(str(table), strict=False, **options | {"classes": ()}).rows
+            visits = [rows["subject"].value_counts() for rows in (every, cohort.rows)]
+            lost = cohort.rows["subject"].map(visits[0] - visits[1]) > 0
+            cohort = replace(cohort, rows=cohort.rows.assign(lost_visits=lost))
         # A faulty cell spoils only its own row, unless rows inform one another.
         places = set(zip(cohort.rows["file"], cohort.rows["row"], strict=True))
         raise_errors(p for p in cohort.problems if forecasts or (p.file, p.row) not in places)
@@ -224,7 +231,11 @@ class Predictor:
         latest = replace(cohort, measures=cohort.measures.groupby(subject).ffill())
         latest = latest.take(~subject.duplicated(keep="last").to_numpy())
         qc = table["qc"].replace("ok", "") if "qc" in table else pd.Series("", table.index)
-        for text, flagged in self._warnings(latest).items():
+        warnings = self._warnings(latest) | {
+            NO_DIAGNOSIS: ~latest.rows["subject"].isin(subject[cohort.labels >= 0]),
+            OTHER_LABEL: latest.rows.get("lost_visits", np.zeros(len(latest), bool)),
+        }
+        for text, flagged in warnings.items():
             qc = qc.mask(table["subject"].isin(latest.rows["subject"][flagged]), qc + f" {text}")
         return table.drop(columns="qc", errors="ignore").assign(qc=qc.str.strip().replace("", "ok"))
 

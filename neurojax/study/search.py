@@ -18,6 +18,7 @@ from neurojax.study.plugins import task_of
 SETTLED = (
     "seed", "method", "baselines", "search", "codes", "data", "simulate", "split", "harmonise",
     "evidence", "report", "slices", "regional", "regions", "model.frames", "model.wide",
+    "model.max_voxels",
 )  # fmt: skip
 
 

@@ -5,6 +5,8 @@ They hold plain arrays and one process reads or writes them, so they suit any nu
 
 import errno
 import shutil
+import sys
+import uuid
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -35,16 +37,21 @@ def restore(folder: Path | None, like: State) -> State:
         for step in sorted(manager.all_steps(), reverse=True):
             try:
                 saved = manager.restore(step, args=_orbax().args.StandardRestore(target))
+            except (MemoryError, PermissionError):
+                raise
             except Exception:  # a damaged checkpoint fails in many ways, and an older one will do
-                manager.delete(step)
+                aside = (folder / str(step)).replace(folder / f"unreadable-{uuid.uuid4().hex}")
+                print(f"A checkpoint cannot be read, and is now {aside}", file=sys.stderr)
                 continue
-            leaves = [saved[name] for name in target]
+            leaves = [saved.get(str(at), leaf) for at, leaf in enumerate(jax.tree.leaves(like))]
             return jax.tree.unflatten(jax.tree.structure(like), leaves)
     return like
 
 
 def _leaves(state: Any) -> dict[str, np.ndarray]:
-    return {str(place): np.asarray(leaf) for place, leaf in enumerate(jax.tree.leaves(state))}
+    """Without empty arrays, which Orbax refuses."""
+    leaves = map(np.asarray, jax.tree.leaves(state))
+    return {str(place): leaf for place, leaf in enumerate(leaves) if leaf.size}
 
 
 def _orbax() -> Any:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from itertools import islice
@@ -18,9 +18,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from threadpoolctl import ThreadpoolController
 
-from neurojax.errors import InputError
+from neurojax.errors import Diverged, InputError
+from neurojax.io import preemption
 from neurojax.records import Run
-from neurojax.training import checkpoints, frugal, hosts, preemption
+from neurojax.training import checkpoints, frugal, hosts
 from neurojax.training.batches import Batch, Rows, feeder, replicated, scoring_order, training_order
 
 Scalars = dict[str, Float[Array, ""]]
@@ -148,6 +149,8 @@ def train(
     settings.require_shareable(run.mesh.size)
     if len(set(counts := hosts.exchange(rows.count, run.mesh))) > 1:
         raise InputError(f"The processes have {counts} training rows. Give each the same files.")
+    if run.checkpoints:  # a method may train several networks, with one key or several
+        run = replace(run, checkpoints=run.checkpoints / f"{seed_of(run.key)}-{next(run.stages)}")
     learner = frugal.frugal(learner, settings.accumulate, settings.rematerialise)
     init_key, order_key, noise_key = jax.random.split(run.key, 3)
     constants, rates, noise = hosts.from_first(
@@ -218,7 +221,7 @@ def _finish(
             if done == end:
                 errors = history["validation"]
                 errors[end - 1] = score(fit.averaged)
-                if not np.any(errors[: end - 1] <= errors[end - 1]):
+                if not np.any(errors[: end - 1] <= np.nan_to_num(errors[end - 1], nan=np.inf)):
                     best, best_step = _copy(fit.averaged), np.int32(end)
 
             votes = hosts.exchange([max(signals, default=0), pace], run.mesh)
@@ -347,7 +350,7 @@ def _require_finite(scalars: Mapping[str, np.ndarray], done: int) -> None:
     if broken.any():
         first = int(broken.argmax())
         names = [name for name, values in scalars.items() if not np.isfinite(values[first])]
-        raise InputError(
+        raise Diverged(
             f"Training stopped: {', '.join(names)} became non-finite at step {done + first + 1}. "
             "Lower --config.train.learning_rate, or the weight of a term named here."
         )

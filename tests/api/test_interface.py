@@ -252,6 +252,11 @@ def test_a_forecast_from_a_frame_is_the_commands(tmp_path):
     columns = ["subject", "p_AD", "score_predicted"]
     pd.testing.assert_frame_equal(actual[columns], expected[columns], check_dtype=False)
     with pytest.warns(UserWarning, match="Left out: The DataFrame: .* labelled 'Other'"):
-        study.model.predict(visits.assign(label=["Other", *visits["label"][1:]]), horizon=2)
+        labels = visits["label"].copy()
+        labels[row := visits["subject"].duplicated().idxmax()] = "Other"
+        lost = study.model.predict(visits.assign(label=labels), horizon=2)
+    assert list(lost["subject"][lost["qc"].str.contains("left out")]) == [visits["subject"][row]]
+    unlabelled = study.model.predict(visits.drop(columns="label"), horizon=2)
+    assert unlabelled["qc"].str.contains("has a diagnosis").all()
     with pytest.raises(InputError, match="The DataFrame: a forecast needs the time"):
         study.model.predict(visits[["subject", "label", "score"]], horizon=2)

@@ -270,3 +270,17 @@ def test_a_picture_is_an_upright_volume_one_voxel_thick(tmp_path, mode):
     Image.fromarray(pixels).convert(mode).save(tmp_path / "a.png")
     data = read_scan(tmp_path / "a.png").data
     assert data.shape == (6, 4, 1) and data[1, 3, 0] == pytest.approx(200) == data.sum()
+
+
+def test_a_bad_quaternion_and_an_mgh_without_orientation_are_read_with_a_note(tmp_path):
+    image = nib.Nifti1Image(np.ones((3, 4, 5), np.float32), np.eye(4))
+    image.header["qform_code"], image.header["quatern_b"] = 1, 5
+    nib.save(image, tmp_path / "a.nii")
+    assert "the sform is used" in read_scan(tmp_path / "a.nii").notes[0]
+    nib.save(nib.MGHImage(image.dataobj, np.eye(4)), file := tmp_path / "a.mgh")
+    assert not read_scan(file).notes
+    file.write_bytes(file.read_bytes()[:28] + bytes(2) + file.read_bytes()[30:])
+    assert "no orientation" in read_scan(file).notes[0]
+    file.write_bytes(bytes(1000))
+    with pytest.raises(InputError, match="damaged"):
+        read_scan(file)

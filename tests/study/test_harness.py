@@ -200,7 +200,7 @@ def test_a_study_killed_in_its_second_fold_ends_as_an_unbroken_one(tmp_path):
     broken, whole = tmp_path / "broken", tmp_path / "whole"
     assert main([*flags, f"--workdir={whole}"]) == 0
     process = subprocess.Popen([sys.executable, ROOT / "launch.py", *flags, f"--workdir={broken}"])
-    while process.poll() is None and not list(broken.glob("unfinished/folds/1/cdaa/steps_0/10")):
+    while process.poll() is None and not list(broken.glob("unfinished/folds/1/cdaa/steps_0/*/10")):
         time.sleep(0.002)
     os.kill(process.pid, signal.SIGKILL)
     assert process.wait() == -signal.SIGKILL and not (broken / "predictions.csv").exists()

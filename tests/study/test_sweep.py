@@ -8,6 +8,7 @@ import pytest
 
 import neurojax
 from neurojax.cli import main
+from neurojax.evaluation.paired import resampled_difference
 from neurojax.io import memo
 
 TINY = ["--config.split.folds=2", "--config.split.inner=1", "--config.evidence.resamples=200"]
@@ -17,11 +18,14 @@ import numpy as np
 from scipy.special import expit
 
 from neurojax import Predictions
+from neurojax.errors import Diverged
 
 TASK = "classify"
 
 
 def fit(train, config, run):
+    if config.train.clip > 100:
+        raise Diverged("It blew up.")
     return {"weight": config.train.clip}
 
 
@@ -97,6 +101,28 @@ def test_parts_and_processes_give_the_whole_sweep_and_finished_cells_stay(simple
     assert (parted / "comparison.csv").read_text() == (whole / "comparison.csv").read_text()
 
 
+def test_seeds_and_rows_add_up_and_one_that_diverges_stops_no_other(simple, tmp_path, capsys):
+    folder = tmp_path / "grid"
+    assert sweep(simple, folder, "--vary=train.clip=2,0", "--seeds=1") == 0
+    assert "With one seed" in capsys.readouterr().out
+    assert sweep(simple, folder, "--vary=train.clip=999,0,2", "--seeds=2") == 2
+    said = capsys.readouterr().out
+    assert "seed 2. It blew up." in said and "train.clip=999 diverged in seed-2" in said
+    listed = (folder / "sweep.json").read_text()
+    assert sweep(simple, folder, "--vary=train.clip=2", "--seeds=3", "--config.train.steps=3") == 2
+    assert (folder / "sweep.json").read_text() == listed
+    table = neurojax.compare(folder).query("metric == 'auc'")
+    assert list(table["study"]) == ["train.clip=2", "train.clip=0", "baseline demographics"]
+    assert set(table["seeds"]) == {2}
+
+
+def test_the_error_of_a_difference_adds_the_seeds_spread_to_the_peoples():
+    people = np.array([0.0, -0.3, 0.3, 0.0])  # the resamples' variance is 0.09
+    seeds = np.array([[0.6], [1.4]])  # that of their mean is 0.16
+    found = resampled_difference(people + seeds + [[5], [7]], np.zeros((2, 4)) + [[5], [7]])
+    assert (found.value, found.error) == pytest.approx((1.0, 0.5))
+
+
 def test_seeds_and_loss_weights_compile_once_and_a_cell_is_a_lone_study(flags, tmp_path, caplog):
     flags = [*flags, "--config.baselines=", "--config.model.width=20"]  # no other test's step
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
@@ -144,6 +170,8 @@ def test_a_search_chooses_without_the_held_out_people(simple, tmp_path):
         (["--vary=train.clip"], "Write KEY=A,B"),
         (["--vary=train.clipp=1,2"], "Did you mean train.clip?"),
         (["--variants=ablation"], "Its sweeps are ablations, terms"),
+        (["--vary=evidence.shuffle_labels=0,1"], "must share to be paired"),
+        (["--variants=no_mmd", "--config.search=loss.mmd=0,1"], "search would undo"),
         (["--part=3/2"], "Give I/N"),
         (["--config.search=data.where=a,b"], "settled before the folds"),
     ],

@@ -24,13 +24,16 @@ TRACES = []
 @dataclass(frozen=True)
 class Line:
     def init(self, key, batch, constants):
-        return {"slope": 0.01 * jax.random.normal(key, (3,))}, {"seen": jnp.zeros(())}
+        return {"slope": 0.01 * jax.random.normal(key, (3,))}, {
+            "seen": jnp.zeros(()),
+            "none": jnp.zeros(0),
+        }
 
     def loss(self, params, state, batch, constants, key):
         TRACES.append(1)
         noise = 0.01 * jax.random.normal(key, batch["y"].shape)
         error = jnp.mean((batch["x"] @ params["slope"] - batch["y"] + noise) ** 2)
-        return constants * error, ({"seen": state["seen"] + len(noise)}, {"error": error})
+        return constants * error, (state | {"seen": state["seen"] + len(noise)}, {"error": error})
 
     def validate(self, params, batch, constants):
         return (batch["x"] @ params["slope"] - batch["y"]) ** 2
@@ -99,14 +102,24 @@ def test_resumes_exactly_even_if_the_newest_checkpoint_is_half_written(tmp_path,
     with pytest.raises(KeyboardInterrupt):
         fit(validation=line(21), settings=settings, checkpoints=tmp_path, log=kill)
     if damage:
-        shutil.rmtree(tmp_path / "60/default/d")
-        shutil.rmtree(tmp_path / "60/default/ocdbt.process_0")
+        [newest] = tmp_path.glob("*/60/default")
+        shutil.rmtree(newest / "d")
+        shutil.rmtree(newest / "ocdbt.process_0")
     logged = []
     resumed = fit(validation=line(21), settings=settings, checkpoints=tmp_path, log=logged.append)
     assert [scalars["step"] for scalars in logged] == ([60, 80] if damage else [80])
+    assert len(list(tmp_path.glob("*/unreadable-*"))) == damage
     jax.tree.map(
         np.testing.assert_array_equal, resumed, fit(validation=line(21), settings=settings)
     )
+
+
+def test_two_networks_of_one_run_keep_their_checkpoints_apart(tmp_path):
+    run = Run(jax.random.key(0), Mesh(np.array(jax.devices()), ("data",)), tmp_path)
+    settings = replace(SETTINGS, checkpoint_seconds=0.0, evaluate_every=200)
+    for slope in (SLOPE, -SLOPE):
+        trained = train(Line(), line(slope=slope), None, np.float32(1), settings, run)
+        np.testing.assert_allclose(trained.params["slope"], slope, atol=0.02)
 
 
 def test_a_checkpoint_from_four_devices_resumes_on_one(tmp_path):

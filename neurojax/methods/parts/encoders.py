@@ -89,8 +89,8 @@ def fit_encoder(own: Cohort, seed: int) -> tuple[Model | None, np.ndarray | None
     }
     wide, scores = fit_wide(own, targets, seed)
     components = {"slopes": _loadings(wide["scaler"], own, seed), "at_0": np.zeros(COMPONENTS)}
-    scores |= wide_scores(wide | {"targets": {"components": components}}, own)
-    wide["targets"]["components"] = components
+    scores = scores | wide_scores(wide | {"targets": {"components": components}}, own)
+    wide = wide | {"targets": wide["targets"] | {"components": components}}
     encoder = {"wide": wide, "shares": np.exp(log_prior(own)), "gain": 1.0}
     evidence = _inputs(encoder, scores)[:, : len(own.classes)]
     encoder["gain"] = best_gain(evidence, own)

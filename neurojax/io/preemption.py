@@ -1,4 +1,4 @@
-"""A scheduler's request to stop, held back until training has saved its place."""
+"""A scheduler's request to stop, held back until the work has saved its place."""
 
 import signal
 import sys
