@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeAlias
 
 import pandas as pd
 
@@ -21,7 +20,7 @@ FIRST_ROW = 2  # the reader numbers rows as a spreadsheet does
 TEXT_COLUMNS = ("subject", "visit", "label", "last_label", "set", "site", "input")
 ROWS = re.compile(r"\brows? (\d+)(?: and (\d+))?\b(?! of )")  # "row 3 of" is another file's
 
-Frames: TypeAlias = Mapping[Path, tuple[str, pd.DataFrame]]  # by its file, each one with its name
+type Frames = Mapping[Path, tuple[str, pd.DataFrame]]  # by its file, each one with its name
 
 
 def write_frame(frame: pd.DataFrame, folder: Path) -> Path:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,7 @@ from neurojax.study.plugins import method_file, short_name
 from neurojax.study.saved import AIR, TABLES, Predictor, names_of
 from neurojax.training.process import tune_process
 
-People: TypeAlias = pd.DataFrame | str | os.PathLike | Iterable[str | os.PathLike]
+type People = pd.DataFrame | str | os.PathLike | Iterable[str | os.PathLike]
 
 
 class Counterfactual(NamedTuple):

@@ -4,7 +4,6 @@ import os
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 import pandas as pd
 from ml_collections import ConfigDict
@@ -17,7 +16,7 @@ from neurojax.study import run
 from neurojax.study.configs import load_config
 from neurojax.study.plugins import method_file
 
-Table: TypeAlias = pd.DataFrame | str | os.PathLike
+type Table = pd.DataFrame | str | os.PathLike
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """A simulated multi-site, longitudinal cohort whose ageing, disease and site effects are known."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from neurojax.cohort import phantom
 from neurojax.cohort.phantom import Brain, Grid, Scanner
 from neurojax.errors import InputError
 from neurojax.io.files import atomic, read_json, write_json
+from neurojax.io.parallel import core_count
 
 
 class Disease(NamedTuple):
@@ -145,7 +145,7 @@ def _write_cohort(folder: Path, people: int, voxel_mm: float, disease: str, seed
 
     (folder / "scans").mkdir(parents=True)
     # A scan's matrix products are small, and BLAS's own threads would spin against ours.
-    with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+    with threadpool_limits(1), ThreadPoolExecutor(min(core_count(), 4)) as pool:
         list(pool.map(lambda row: _write_scans(folder, row, grid), rows.to_dict("records")))
     rows.filter(TABLE_COLUMNS).to_csv(folder / "cohort.csv", index=False)
     planted = ("subject", "visit", "patient", "severity", "asymmetry", "brain_age")

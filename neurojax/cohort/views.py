@@ -37,7 +37,9 @@ def view(
 
     def read(rows: pd.DataFrame) -> np.ndarray:
         records, out = rows["record"].to_numpy(), np.empty((len(rows), *shape), np.float16)
-        found = np.fromiter(map(remembered.fill, records.tolist(), out), bool, len(rows))
+        found = np.fromiter(
+            map(remembered.fill, records.tolist(), out, strict=True), bool, len(rows)
+        )
         if not found.all():
             missing = rows[~found].drop_duplicates("record")
             places = pd.Series(records).groupby(records).indices

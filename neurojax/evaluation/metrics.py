@@ -70,7 +70,7 @@ def joined(scores: Sequence[Score], combine: Callable[..., np.ndarray]) -> Score
         )
     return Score(
         np.concatenate([score.terms for score in scores]),
-        lambda sums: combine(*map(Score.at, scores, np.split(sums, cuts))),
+        lambda sums: combine(*map(Score.at, scores, np.split(sums, cuts), strict=True)),
         min(score.trials for score in scores),
         plausible,
     )

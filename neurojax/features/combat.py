@@ -6,7 +6,7 @@ needs only sums over rows, and the transform looks at one row at a time.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ BLOCK = 2**19  # numbers worked on at once, which stay in the processor's cache
 CONSTANT = 1e-12  # a sum of squares this far below its source is rounding error
 
 Prior = Literal["parametric", "nonparametric", "none"]
-Names: TypeAlias = Sequence[str] | np.ndarray | pd.Series
+type Names = Sequence[str] | np.ndarray | pd.Series
 Features = Float[np.ndarray, " features"]
 
 

@@ -77,7 +77,7 @@ def push(
     low, high = np.clip([corners.min(1), corners.max(1) + 1], 0, scan.data.shape).astype(int)
     shifts = jnp.asarray(np.tensordot(np.linalg.inv(affine[:3, :3]), inverse, 1), jnp.float32)
     result = np.zeros_like(scan.data, dtype)
-    for start in itertools.product(*map(range, low, high, BLOCK)):
+    for start in itertools.product(*map(range, low, high, BLOCK, strict=True)):
         window = tuple(slice(at, at + size) for at, size in zip(start, BLOCK, strict=True))
         if needed is None or needed[window].any():
             offset = scaling(1.0, np.array(start))

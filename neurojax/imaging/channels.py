@@ -1,15 +1,11 @@
 """What a model sees of a scan: intensities on a common scale, and soft tissue channels."""
 
-from typing import TypeVar
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from neurojax.imaging.grid import pooling
-
-Maps = TypeVar("Maps", Array, np.ndarray)
 
 TISSUE_LEVELS = np.linspace(0.15, 1.0, 6, dtype=np.float32)  # from fluid to white matter
 LEVEL_WIDTH = 0.1
@@ -60,6 +56,6 @@ def mirrored(maps: Float[Array, "x ..."]) -> Float[Array, "x ..."]:
     return (maps + sign[:, None, None, None] * maps[::-1]) / 2
 
 
-def unmirrored(maps: Maps) -> Maps:
+def unmirrored[Maps: (Array, np.ndarray)](maps: Maps) -> Maps:
     sign = np.sign((len(maps) - 1) / 2 - np.arange(len(maps)))
     return maps - maps[::-1] * sign[:, None, None, None]

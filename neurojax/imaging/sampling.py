@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +12,6 @@ from jaxtyping import Array, Float, Shaped
 from neurojax.io.scans import Scan
 
 Matrix = Float[np.ndarray, "4 4"]
-Volume = TypeVar("Volume", np.ndarray, Array)
 
 
 def spacing(affine: Matrix) -> Float[np.ndarray, " 3"]:
@@ -48,7 +46,7 @@ def axis_weights(size: int, at: np.ndarray, sigma: float = 0.0) -> Float[np.ndar
     return weights.astype(np.float32)
 
 
-def separable(volume: Volume, weights: Sequence) -> Volume:
+def separable[Volume: (np.ndarray, Array)](volume: Volume, weights: Sequence) -> Volume:
     """Apply one matrix along each axis: on a CPU, several times faster than a convolution."""
     x, y, z = weights
     volume = (x @ volume.reshape(len(volume), -1)).reshape(-1, *volume.shape[1:])

@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from neurojax.errors import InputError
 from neurojax.io.extras import require
 from neurojax.io.files import atomic, cache_folder
-from neurojax.io.parallel import Answer, Item, Spread
+from neurojax.io.parallel import Spread
 
 MOST_BUNDLES = 4096
 # Each runner, and the option without which it would download a program.
@@ -53,7 +53,7 @@ def _options(flags: str) -> Any:
     return options
 
 
-def _run(
+def _run[Item, Answer](
     flags: str, work: Callable[[Item], Answer], items: Sequence[Item], title: str
 ) -> list[Answer]:
     import apache_beam as beam

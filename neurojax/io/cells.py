@@ -139,5 +139,5 @@ def _day(year: str, month: int, day: int) -> float:
     try:
         century = {2: 1900 if int(year) >= 69 else 2000, 4: 0}[len(year)]  # POSIX's rule
         return (datetime.date(century + int(year), month, day) - EPOCH).days
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         return np.nan

@@ -116,8 +116,8 @@ def check_size(path: str | Path, samples: int, variants: int) -> None:
 def _read_bed(path: Path) -> Genotypes:
     with require("bed_reader", "genetics").open_bed(path.with_suffix(".bed")) as bed:
         check_size(path, bed.iid_count, bed.sid_count)
-        places = map("{}:{}".format, bed.chromosome, bed.bp_position)
-        variants = list(map(_variant, bed.sid, bed.allele_1, bed.allele_2, places))
+        places = map("{}:{}".format, bed.chromosome, bed.bp_position, strict=True)
+        variants = list(map(_variant, bed.sid, bed.allele_1, bed.allele_2, places, strict=True))
         return Genotypes(bed.iid.tolist(), variants, bed.read(dtype="float32"))
 
 

@@ -1,9 +1,8 @@
 """Work that several studies in one process would each repeat. Nothing is kept unless asked."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
-Value = TypeVar("Value")
 _kept: dict[Hashable, dict[Hashable, Any]] = {}  # one scope at most
 
 
@@ -14,7 +13,7 @@ def share_within(scope: Hashable | None) -> None:
         _kept.update({} if scope is None else {scope: {}})
 
 
-def shared(key: Callable[[], Hashable], make: Callable[[], Value]) -> Value:
+def shared[Value](key: Callable[[], Hashable], make: Callable[[], Value]) -> Value:
     """What `make` gives, or gave for an equal key. The caller must not change it."""
     for results in _kept.values():
         if (known := key()) not in results:

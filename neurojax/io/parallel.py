@@ -3,23 +3,22 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import track
 from threadpoolctl import threadpool_limits
 
 MOST_WORKERS = 16  # each may hold a few copies of a scan
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 Spread = Callable[[Callable, Sequence, str], list]  # `on_all_cores`, or `beam.on_beam(...)`
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
-def on_all_cores(work: Callable[[Item], Answer], items: Sequence[Item], title: str) -> list[Answer]:
+def on_all_cores[Item, Answer](
+    work: Callable[[Item], Answer], items: Sequence[Item], title: str
+) -> list[Answer]:
     """`work` for each item, in order, under a progress bar. Threads share one compilation."""
     console = Console(stderr=True)
     quiet = not console.is_terminal

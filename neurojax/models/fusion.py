@@ -119,7 +119,9 @@ class FusionNet(nn.Module):
         log_variances = -8 * nn.sigmoid(1 + self.spread(jnp.float32(present)))
         a = self.fusions[0](share * self.encoders[0](age, inputs, 1.0), present)
         d = self.fusions[1](self.encoders[1](evidence, inputs, trust), present)
-        return list(map(Posterior, (a, d), jnp.split(log_variances, [self.age_size], -1)))
+        return list(
+            map(Posterior, (a, d), jnp.split(log_variances, [self.age_size], -1), strict=True)
+        )
 
     def heads(self, a: Codes, d: Codes) -> tuple[Float[Array, "n classes"], Float[Array, " n"]]:
         """Evidence for each class from d alone, and standardised age from a alone."""

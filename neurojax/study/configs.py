@@ -83,6 +83,6 @@ def _typed(key: str, value: Any, kind: type) -> Any:
             raise InputError(f"{key} is {value}. Give {KINDS[kind]}, 0 or more.")
         if kind is int and typed >= 2**31:
             raise InputError(f"{key} is {value}. Give less than {2**31:,}.")
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise InputError(f"{key} is {value!r}. Give {KINDS[kind]}.") from None
     return typed

@@ -76,7 +76,7 @@ def claimed(workdir: Path, study: dict[str, Any]) -> Iterator[None]:
 def _is_workdir(folder: Path) -> bool:
     try:
         return {"format_version", "config", "inputs"} <= set(read_json(folder / "config.json"))
-    except (FileNotFoundError, ValueError, TypeError):
+    except FileNotFoundError, ValueError, TypeError:
         return False
 
 

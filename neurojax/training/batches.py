@@ -12,7 +12,7 @@ from jaxtyping import Array, Int
 
 Batch = dict[str, Array]
 Arrays = Mapping[str, np.ndarray]
-Batches = Generator[Batch, None, None]
+Batches = Generator[Batch]
 
 
 @dataclass(frozen=True)

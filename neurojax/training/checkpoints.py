@@ -8,12 +8,10 @@ import shutil
 import sys
 import uuid
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
-
-State = TypeVar("State")
 
 
 def save(folder: Path, step: int, state: Any) -> None:
@@ -28,7 +26,7 @@ def save(folder: Path, step: int, state: Any) -> None:
             raise OSError(f"{folder}: {str(error).partition(' [')[0]}") from error
 
 
-def restore(folder: Path | None, like: State) -> State:
+def restore[State](folder: Path | None, like: State) -> State:
     """The newest whole checkpoint, as NumPy arrays, or `like` if there is none."""
     if folder is None or not folder.is_dir():
         return like
@@ -37,7 +35,7 @@ def restore(folder: Path | None, like: State) -> State:
         for step in sorted(manager.all_steps(), reverse=True):
             try:
                 saved = manager.restore(step, args=_orbax().args.StandardRestore(target))
-            except (MemoryError, PermissionError):
+            except MemoryError, PermissionError:
                 raise
             except Exception:  # a damaged checkpoint fails in many ways, and an older one will do
                 aside = (folder / str(step)).replace(folder / f"unreadable-{uuid.uuid4().hex}")

@@ -273,7 +273,7 @@ def test_a_picture_is_an_upright_volume_one_voxel_thick(tmp_path, mode):
 
 
 def test_a_bad_quaternion_and_an_mgh_without_orientation_are_read_with_a_note(tmp_path):
-    image = nib.Nifti1Image(np.ones((3, 4, 5), np.float32), np.eye(4))
+    image = nib.Nifti1Image(np.arange(60, dtype=np.float32).reshape(3, 4, 5), np.eye(4))
     image.header["qform_code"], image.header["quatern_b"] = 1, 5
     nib.save(image, tmp_path / "a.nii")
     assert "the sform is used" in read_scan(tmp_path / "a.nii").notes[0]

@@ -79,7 +79,7 @@ def windows(model: Model, cohort: Cohort, count: int, seed: int) -> Iterator[Row
         start = np.clip(centre - size // 2, 0, example.shape[:3] - size)
 
         def read(index: np.ndarray) -> dict[str, np.ndarray]:
-            boxes = [tuple(map(slice, start[i], start[i] + size)) for i in index]
+            boxes = [tuple(map(slice, start[i], start[i] + size, strict=True)) for i in index]
             cut = np.stack(
                 [crops[scan[i]][box][:: flip[i]] for i, box in zip(index, boxes, strict=True)]
             )

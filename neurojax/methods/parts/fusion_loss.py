@@ -62,7 +62,7 @@ class FusedCdaa(Cdaa):
         drop_key, nudge_key, *noise_keys = jax.random.split(key, 4)
         seen = drop_modalities(drop_key, batch["present"], constants["dropout"])
         posteriors = net.encode(batch["inputs"], seen, constants["trust"])
-        a, d = map(cdaa_loss.sample, noise_keys, posteriors)
+        a, d = map(cdaa_loss.sample, noise_keys, posteriors, strict=True)
         evidence, age = net.heads(a, d)
         means, labels = [posterior.mean for posterior in posteriors], batch["label"]
         aligning, bank, moments = self._alignment(net, means[1], batch, running)

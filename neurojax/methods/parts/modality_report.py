@@ -36,7 +36,7 @@ def examine(
     encoded = [encode(member["wide"], held_out) for member in members]
     columns = [f"p_{name}" for name in held_out.classes]
     for name in names:
-        each = map(answer, members, (own.keeping(names != name) for own in encoded))
+        each = map(answer, members, (own.keeping(names != name) for own in encoded), strict=True)
         raw = pd.DataFrame(np.mean([one.probabilities for one in each], axis=0), columns=columns)
         table[f"has {name}"] = modality(held_out, name)[0]
         table = table.join(decide(model["rule"], raw)[columns].add_prefix(f"no {name} "))
