@@ -139,7 +139,8 @@ def _submission(answer: Answer, line: Timeline, shares: list[str]) -> pd.DataFra
     seen = pd.to_datetime(rows.reindex(columns=["date"])["date"], errors="coerce").to_numpy()
     if np.isnat(seen).any():
         return None
-    months = pd.date_range(str(seen.max().astype("M8[Y]") + 1), periods=tadpole.MONTHS, freq="MS")
+    next_year = seen.max().astype("M8[Y]") + np.timedelta64(1, "Y")
+    months = pd.date_range(str(next_year), periods=tadpole.MONTHS, freq="MS")
     knots = np.linspace(0, tadpole.MONTHS - 1, SUBMISSION_KNOTS).round().astype(int)
     days = (months.to_numpy()[knots] - seen[:, None]) / np.timedelta64(1, "D")
     courses = _courses(answer, line, days / 365.25)

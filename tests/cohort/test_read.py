@@ -240,7 +240,8 @@ def test_joins_by_date_agree_with_a_search_of_all_pairs(read):
     )
     start = np.datetime64("2010-01-01")
     texts = [
-        f"subject,time,{name}\n" + "".join(f"{who},{start + day},{day}\n" for who, day in side)
+        f"subject,time,{name}\n"
+        + "".join(f"{who},{start + np.timedelta64(day, 'D')},{day}\n" for who, day in side)
         for name, side in (("ours", left), ("theirs", right))
     ]
     cohort = read(*texts, features="ours,theirs")

@@ -24,7 +24,7 @@ def predict(model: Model, rows: Cohort) -> Predictions:
 def _logistic(inputs: Matrix, labels: np.ndarray) -> Model:
     from sklearn.linear_model import LogisticRegression
 
-    fitted = LogisticRegression(C=1 / PENALTY, max_iter=1000).fit(inputs, labels)
+    fitted = LogisticRegression(alpha=PENALTY, max_iter=1000).fit(inputs, labels)
     return {"linear": as_linear(fitted, len(fitted.classes_))}
 
 

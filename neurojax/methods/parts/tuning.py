@@ -57,7 +57,7 @@ def logistic(examples: Examples, strength: float) -> Linear:
     """Ridge logistic regression. `strength` is scikit-learn's C."""
     from sklearn.linear_model import LogisticRegression
 
-    fitted = LogisticRegression(C=strength, max_iter=1000).fit(*examples[:3])
+    fitted = LogisticRegression(alpha=1 / strength, max_iter=1000).fit(*examples[:3])
     return as_linear(fitted, examples.classes)
 
 
