@@ -13,6 +13,7 @@ os.environ.setdefault("NEUROJAX_CACHE", str(Path(tempfile.gettempdir()) / "neuro
 # Compilations are shared even by tests that give themselves an empty cache of scans.
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{os.environ['NEUROJAX_CACHE']}/compiled")
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")  # most time is compiling
 
 
 @pytest.fixture(scope="session")

@@ -177,7 +177,8 @@ class SavedModel:
                     return _as_in(frame, saved.read_table(path, *options), frames)
         several = isinstance(people, Iterable) and not isinstance(people, str | Mapping)
         allowed = "a DataFrame, a table's path or paths of scans"
-        paths = [path_of(one, "people", allowed) for one in (people if several else [people])]
+        given: Any = people if several else [people]
+        paths = [path_of(one, "people", allowed) for one in given]
         if hasattr(saved.task, "ask") or any(Path(one).suffix.lower() in TABLES for one in paths):
             if len(paths) != 1:
                 raise InputError("Give either scans or one table. A forecast needs a table.")

@@ -86,7 +86,7 @@ def likeness(patterns: Patterns, partner: Int[np.ndarray, " pictures"]) -> np.nd
 def _poses(image: Image.Image) -> Iterator[list[float]]:
     """Affine maps from the standard square to the picture, from its outline's moments."""
     pixels = np.asarray(image)
-    inside = np.float32(pixels >= 0.1 * pixels.max())
+    inside = np.asarray(pixels >= 0.1 * pixels.max(), np.float32)
     inside /= inside.sum()
     down, across = inside.sum(1), inside.sum(0)
     y, x = np.arange(len(down)) + 0.5, np.arange(len(across)) + 0.5
@@ -126,7 +126,7 @@ def _shared(patterns: Patterns) -> Float[np.ndarray, "poses parities width"]:
             "npq,npqw->pqw", np.einsum("npqw,pqw->npq", sample, direction), sample
         )
         direction /= np.linalg.norm(direction, axis=-1, keepdims=True) + 1e-12
-    return direction
+    return np.asarray(direction)
 
 
 def _without(patterns: Patterns, shared: np.ndarray) -> Patterns:

@@ -111,7 +111,7 @@ def histograms(
     (low, high), (regions, width) = ranges[:, owner], ranges.shape[1:]
     scaled = (values - low) / np.where(high > low, high - low, 1)
     cell = (owner[:, None] * width + np.arange(width)) * bins + np.clip(scaled * bins, 0, bins - 1)
-    counts = np.bincount(cell[np.isfinite(cell)].astype(int), minlength=regions * width * bins)
-    counts = counts.reshape(regions, width, bins)
+    flat = np.bincount(cell[np.isfinite(cell)].astype(int), minlength=regions * width * bins)
+    counts = flat.reshape(regions, width, bins)
     totals = counts.sum(axis=-1, keepdims=True)
     return counts / np.where(totals > 0, totals, np.nan)

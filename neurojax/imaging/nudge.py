@@ -61,4 +61,4 @@ def _resampled(volumes: Float[Array, "n x y z"], shape: tuple[int, ...], sigma: 
     n, *old = volumes.shape
     planes = matmul(jnp.tile(x, (n, 1, 1)), volumes.reshape(n, old[0], -1)).reshape(-1, *old[1:])
     lines = matmul(jnp.tile(y, (len(planes), 1, 1)), planes).reshape(-1, old[2])
-    return matmul(lines, z.T).reshape(n, *shape)
+    return matmul(lines, jnp.asarray(z.T)).reshape(n, *shape)

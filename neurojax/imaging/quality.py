@@ -74,7 +74,8 @@ def picture(
         return ndimage.map_coordinates(volume, voxels, np.float32, order=1, mode=mode)
 
     def carried(volume: np.ndarray, field: Field, points: list) -> np.ndarray:
-        shifts = [plane(part, icbm.grid_affine(FIELD_MM), points, "nearest") for part in field]
+        grid = icbm.grid_affine(FIELD_MM)
+        shifts = [plane(part, grid, points, "nearest") for part in np.asarray(field)]
         return plane(volume, icbm.grid_affine(2.0), list(np.add(points, shifts)))
 
     def enlarged(values: np.ndarray, mm: float) -> np.ndarray:

@@ -90,7 +90,7 @@ def fit(train: Cohort, config: ConfigDict, run: Run) -> Model:
     cutting, settings = Cutting(**config.slices), loop.Settings(**config.train)
     slices, seed = as_slices(train.take(train.labels >= 0), cutting), loop.seed_of(run.key)
     features, sample = features_of(slices), np.random.default_rng(seed).permutation(len(slices))
-    model = {
+    model: Model = {
         "cutting": asdict(cutting),
         "pca": fit_pca(features, config.model.components, seed),
         "mean_slice": as_float32(read_slices(slices, sample[:128])).mean(0),

@@ -26,7 +26,7 @@ def nearest(
     """
     shape = (len(rows.inputs), len(GRAPHS), k)
     neighbours, distances = np.zeros(shape, np.int32), np.full(shape, np.inf, np.float32)
-    spare = 0 if people is None else min(np.bincount(people).max(), MOST_OWN_ROWS)
+    spare = 0 if people is None else min(int(np.bincount(people).max()), MOST_OWN_ROWS)
     for graph in set(graph_of):
         own = np.equal(graph_of, graph)
         members, asking = (np.flatnonzero(e.present[:, own].any(axis=1)) for e in (nodes, rows))
