@@ -1,4 +1,4 @@
-"""What the manual points to exists: files, headings, configs, keys and flags."""
+"""What the manual points to exists: files, headings, configs and keys."""
 
 import re
 from pathlib import Path
@@ -44,6 +44,12 @@ def test_relative_links_and_their_anchors_resolve(page):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(link)
     assert not broken
+
+
+@every_page
+def test_each_named_script_exists(page):
+    scripts = re.findall(r"\b(?:benchmarks|tests)/[\w/]+\.py", page.read_text())
+    assert not [script for script in scripts if not (ROOT / script).is_file()]
 
 
 @every_page

@@ -16,7 +16,7 @@ from neurojax.imaging.sampling import Matrix, scaling, separable
 from neurojax.io.scans import Scan, to_ras
 
 MM = 2.0
-GRID_SHAPE, GRID_AFFINE = icbm.grid_shape(MM), icbm.grid_affine(MM)
+GRID_AFFINE = icbm.grid_affine(MM)
 
 
 @dataclass(frozen=True)

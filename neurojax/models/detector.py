@@ -13,7 +13,6 @@ from jaxtyping import Array, Float
 from neurojax.models.neurofact import Patches, from_patches, shifted, to_patches
 
 PATCH = (2, 2, 2)
-STRIDE = 4  # an input's sides are multiples of this
 IMPOSSIBLE = -20.0  # the logit of a structure beyond its reach
 
 
