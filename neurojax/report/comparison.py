@@ -13,6 +13,7 @@ from neurojax.records import Section
 from neurojax.report.page import write_page
 
 LEVEL = 0.05
+UNBROKEN = "\N{NO-BREAK SPACE}"
 TITLES = {
     "auc": "AUC",
     "patient_auc": "AUC of any disease",
@@ -32,6 +33,7 @@ OF_A_SCORE = {"mae": "{} error", "external": "{}, external"}
 LOWER_WINS = re.compile(r"(external_)?(brier|age_mae|mae_)")
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"<": "$<$", ">": "$>$", "|": "$|$", "±": r"$\pm$", "²": "$^2$", "[": "{[}", "*": "{*}"}
+LATEX[UNBROKEN] = "~"
 METHOD = (
     "Cells are the mean ± SD over seeds. Each p is from a paired bootstrap over people, against "
     "the first row and on the same folds, with Holm's adjustment over the rows. It allows for "
@@ -64,8 +66,8 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
     def cell(row: pd.Series) -> str:
         spread = "" if np.isnan(row["sd"]) else f" ± {row['sd']:.3f}"
         p = row["p_holm"]
-        test = "" if np.isnan(p) else " (p < 0.001)" if p < 0.001 else f" (p = {p:.3f})"
-        return f"{row['mean']:z.3f}{spread}{test}"
+        test = "" if np.isnan(p) else "(p < 0.001)" if p < 0.001 else f"(p = {p:.3f})"
+        return f"{row['mean']:z.3f}{spread} {test.replace(' ', UNBROKEN)}".strip()
 
     cells = table.assign(cell=table.apply(cell, axis=1))
     wide = cells.pivot(index="study", columns="metric", values="cell")
@@ -83,7 +85,7 @@ def verdict(table: pd.DataFrame) -> str:
             if len(names):
                 said.append(f"{title(str(metric))} is {word} with {', '.join(names)}.")
     if table["p_holm"].notna().any():
-        said.append(f"No {'other ' * (len(said) > 1)}difference is beyond chance.")
+        said.append(f"No {'other ' * (len(said) > 1)}tested difference is beyond chance.")
     return " ".join(said)
 
 
