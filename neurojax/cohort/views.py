@@ -99,7 +99,7 @@ def nudged_view(images: Images, template: Float[np.ndarray, "a b c"]) -> Images:
             maps,
             grid_of(maps),
             maps.channels,
-            lambda one: np.asarray(nudged(one, levels, template)),
+            lambda one: np.asarray(nudged(one, levels, template).astype(np.float16)),
         )
     return maps.views[key]
 

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from neurojax.models.barrier import unfused
+
 Volumes = Float[Array, "n x y z channels"]
 
 
@@ -64,11 +66,6 @@ def transform(
             source = source + matrices[:, axis, other, None, None, None] * place
         index = index * size + jnp.int32(jnp.clip(source, 0, size - 1))
     flat = jnp.asarray(volumes).reshape(-1, channels)
-
-    def moved() -> Volumes:
-        return flat.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-    if jax.default_backend() != "cpu":
-        return moved()
-    # A branch keeps XLA from fusing the gather with its neighbours, which triples its time.
-    return jax.lax.cond(jnp.isfinite(matrices).all(), moved, lambda: jnp.full_like(volumes, np.nan))
+    # Fused with its neighbours, the gather takes three times as long.
+    picked = flat.at[unfused(index)]
+    return unfused(picked.get(mode="promise_in_bounds", wrap_negative_indices=False))

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 from neurojax.imaging.channels import mirrored, unmirrored
 from neurojax.imaging.grid import pooling
 from neurojax.imaging.sampling import indices, sample
+from neurojax.models.barrier import unfused
 from neurojax.objectives.rows import matmul
 
 STEPS = 10
@@ -29,7 +30,9 @@ def nudged(
     guide = _resampled(jnp.sum(maps * levels, -1)[None], template.shape, 0.45)[0]
     zoom = np.divide(shape, template.shape)[:, None, None, None]
     field = zoom * jax.image.resize(demons(guide, template), (3, *shape), "linear")
-    return mirrored(jax.vmap(_moved, (-1, None), -1)(maps, field))
+    # Fused with its neighbours, the move takes four times as long.
+    moved = unfused(_moved(*unfused((maps, field))))
+    return mirrored(moved)
 
 
 def demons(volume: Float[Array, "a b c"], template: Float[Array, "a b c"]) -> Field:
@@ -51,8 +54,8 @@ def demons(volume: Float[Array, "a b c"], template: Float[Array, "a b c"]) -> Fi
     return jax.lax.fori_loop(0, STEPS, step, jnp.zeros((3, *volume.shape)))
 
 
-def _moved(volume: Float[Array, "a b c"], field: Field) -> Float[Array, "a b c"]:
-    return sample(volume, [at + by for at, by in zip(indices(volume.shape), field, strict=True)])
+def _moved(volume: Float[Array, "a b c *maps"], field: Field) -> Float[Array, "a b c *maps"]:
+    return sample(volume, [at + by for at, by in zip(indices(field.shape[1:]), field, strict=True)])
 
 
 def _resampled(volumes: Float[Array, "n x y z"], shape: tuple[int, ...], sigma: float) -> Array:

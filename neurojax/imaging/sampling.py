@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Shaped
 
 from neurojax.io.scans import Scan
+from neurojax.models.barrier import unfused
 
 Matrix = Float[np.ndarray, "4 4"]
 
@@ -76,18 +77,21 @@ def antialias(step: float) -> float:
 def sample(volume: Shaped[Array, "*axes"], voxels: Sequence, order: int = 1) -> Array:
     """Values at voxel coordinates: nearest, or linear with `order` 1. The edge extends outwards.
 
-    With one flat index this traces and compiles much faster than `map_coordinates`.
+    Further axes of the volume are channels. With one flat index this traces and compiles much
+    faster than `map_coordinates`.
     """
-    strides = [math.prod(volume.shape[axis + 1 :]) for axis in range(volume.ndim)]
+    sizes, channels = volume.shape[: len(voxels)], volume.shape[len(voxels) :]
+    strides = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
     index, shares = jnp.uint32(0), []
-    for at, size, stride in zip(voxels, volume.shape, strides, strict=True):
+    for at, size, stride in zip(voxels, sizes, strides, strict=True):
         low = jnp.clip(jnp.floor(at) if order else jnp.round(at), 0, max(size - 1 - order, 0))
         index += low.astype(jnp.uint32) * stride
-        shares.append(jnp.clip(at - low, 0, 1))
+        shares.append(jnp.clip(at - low, 0, 1)[..., *[None] * len(channels)])
+    index = unfused(index)  # else each corner's gather works it out again
 
     def blend(axis: int, offset: int) -> Array:
-        if axis == volume.ndim or not order:
-            return volume.ravel().at[index + offset].get(mode="promise_in_bounds")
+        if axis == len(sizes) or not order:
+            return volume.reshape(-1, *channels).at[index + offset].get(mode="promise_in_bounds")
         near = blend(axis + 1, offset)
         far = blend(axis + 1, offset + strides[axis] * (volume.shape[axis] > 1))
         return near + shares[axis] * (far - near)

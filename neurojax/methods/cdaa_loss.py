@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from neurojax.imaging.augment import Augmentation, change, draw_changes
+from neurojax.models.barrier import unfused
 from neurojax.models.neurofact import NeuroFactNet, Patches, Posterior, patch_shape, to_patches
 from neurojax.objectives import contrastive, disentangle, elbo, invariance, mmd, trajectory
 from neurojax.objectives.counterfactual import counterfactual_match, counterfactual_shift
@@ -37,7 +38,7 @@ def centred_patches(volumes: Float[Array, "n x y z channels"], constants: PyTree
     """Deviations from the training mean, which is D(0, 0), in the network's layout."""
     deviations = (jnp.float32(volumes) - constants["mean"]) / constants["scale"]
     patches = to_patches(deviations, patch_shape(volumes.shape[1:]))
-    return jax.lax.optimization_barrier(patches)  # else sums run over the short axes, slowly
+    return unfused(patches)  # else sums run over the short axes, slowly
 
 
 @dataclass(frozen=True)

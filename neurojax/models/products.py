@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from neurojax.models.barrier import unfused
+
 
 @jax.custom_jvp
 def product(x: Float[Array, "... inputs"], kernel: Float[Array, "inputs outputs"]) -> Array:
@@ -24,14 +26,10 @@ def _product_tangent(given: tuple[Array, Array], tangents: tuple[Array, Array]) 
     (x, kernel), (x_tangent, kernel_tangent) = given, tangents
     rows, (inputs, outputs) = x.reshape(-1, len(kernel)), kernel.shape
     if inputs > outputs:
-        by_kernel = _copied(jnp.einsum("oi,ni->on", _copied(kernel_tangent.T), rows)).T
+        by_kernel = unfused(jnp.einsum("oi,ni->on", unfused(kernel_tangent.T), rows)).T
     else:
-        by_kernel = jnp.einsum("in,io->no", _copied(rows.T), kernel_tangent)
+        by_kernel = jnp.einsum("in,io->no", unfused(rows.T), kernel_tangent)
     return x @ kernel, x_tangent @ kernel + by_kernel.reshape(*x.shape[:-1], -1)
-
-
-def _copied(matrix: Array) -> Array:
-    return jax.lax.optimization_barrier(matrix) if jax.default_backend() == "cpu" else matrix
 
 
 def _dot_general(x: Array, kernel: Array, *_: Any, **__: Any) -> Array:
