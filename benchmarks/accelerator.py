@@ -43,7 +43,7 @@ def agreement(on_cpu):
 
 
 def speed(on_cpu):
-    environment = "" if find_spec("monai") else "torch"
+    environment = "" if find_spec("monai") else "monai"
     for shape, batch in SIZES[: 1 if on_cpu else None]:
         size = {"shape": shape, "batch": batch, "block": 2 if on_cpu else 20}
         ours = fresh(job("speed.steps:throughput", **size | {"block": 10 if on_cpu else 50}))

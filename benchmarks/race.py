@@ -61,7 +61,7 @@ def race(table):
         np.savez(folder / "scans.npz", **scans)
         for rate in RATES:
             job = harness.job("peers.monai:race", setting=SETTING, rate=rate, limit=LIMIT_SECONDS)
-            harness.work(job, folder, 1, "torch", SAME_ALLOCATOR)
+            harness.work(job, folder, 1, "monai", SAME_ALLOCATOR)
             curve = harness.values(folder)["curve"]
             reached = next((f"in {at:.1f} s" for at, own in curve if own <= error), "never")
             at, best = curve[curve[:, 1].argmin()]

@@ -9,12 +9,13 @@ HOME = Path(__file__).parent.parent / ".peers"
 INSTALLS = {
     "ants": ["antspyx==0.6.3"],
     "librosa": ["librosa==1.1.0"],
+    "monai": ["torch==2.13.0 monai==1.6.2"],  # it does not import under PyTorch 2.16
     "neurocombat": ["neuroCombat==0.2.12 numpy pandas"],
     "pyradiomics": [
         "numpy<2 setuptools<80 wheel versioneer SimpleITK PyWavelets pykwalify six",
         "--no-build-isolation pyradiomics==3.0.1",
     ],
-    "torch": ["torch==2.16.0 monai==1.6.2"],
+    "torch": ["torch==2.16.0 numpy"],
 }
 # These two have no build for our Python.
 PYTHONS = {"ants": "python3.11", "pyradiomics": "python3.11"}

@@ -125,7 +125,7 @@ def heads(data):
         command = "features inputs/head.nii.gz --mask=inputs/labels.nii.gz --out=out.csv"
         command += f" --regions={','.join(map(str, regions))}" + " --wavelet" * bool(options)
         inputs = written("labelled_head", data=data)
-        yield "features", Case(size, inputs, call, command, peers, 0.02, slow)  # meshes differ
+        yield "features", Case(size, inputs, call, command, peers, 1e-3, slow)
     for count, slow in ((640, ()), (6_400, COLD + ("python warm",))):
         inputs = written("pictures", data=data, count=count)
         call = ours("read_table", table="inputs/images")
@@ -144,7 +144,8 @@ def forecasts():
 
 def steps():
     def torch(name, function, **arguments):
-        return Peer(name, "torch", job(function, **arguments), SAME_ALLOCATOR, calls=2)
+        environment = "monai" if "monai" in function else "torch"
+        return Peer(name, environment, job(function, **arguments), SAME_ALLOCATOR, calls=2)
 
     for batch, count in ((4, 20), (40, 2)):
         size = {"shape": [48, 80, 64], "batch": batch, "steps": count}
