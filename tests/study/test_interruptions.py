@@ -71,6 +71,7 @@ def test_a_signal_in_training_loses_nothing(study, tmp_path, monkeypatch, capsys
             os.kill(os.getpid(), number)
         return dumps(value, **options)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with monkeypatch.context() as patch, pytest.raises(SystemExit) as stopped:
         patch.setattr("json.dumps", on_logging)
         sys.exit(main(flags))
