@@ -19,7 +19,10 @@ ARITHMETIC = {
     "float32": {"precision": "float32"},
     "bfloat16, the default": {"precision": "bfloat16"},
 }
-SETTINGS = ["plain", "bfloat16", "channels_last+bfloat16", "channels_last+bfloat16+compiled"]
+SETTINGS = [
+    "plain", "channels_last", "channels_last+compiled",
+    "bfloat16", "channels_last+bfloat16", "channels_last+bfloat16+compiled",
+]  # fmt: skip
 
 
 def agreement(on_cpu):

@@ -29,7 +29,8 @@ from neurojax.study import inputs
 from neurojax.tasks import classify
 from neurojax.training.hosts import local_mesh
 
-SETTING, RATES, LIMIT_SECONDS = "channels_last+bfloat16", (1e-3, 3e-3), 40
+SETTINGS = "channels_last", "channels_last+bfloat16"  # which is faster depends on the processor
+RATES, LIMIT_SECONDS = (1e-3, 3e-3), 40
 
 
 def ours(table):
@@ -55,12 +56,17 @@ def ours(table):
     return error, scans
 
 
+def pace(setting):
+    job = harness.job("peers.monai:throughput", shape=[32] * 3, batch=4, block=1, setting=setting)
+    return harness.fresh(job, "monai", SAME_ALLOCATOR)["samples_per_second"]
+
+
 def race(table):
-    error, scans = ours(table)
+    (error, scans), setting = ours(table), max(SETTINGS, key=pace)
     with harness.scratch() as folder:
         np.savez(folder / "scans.npz", **scans)
         for rate in RATES:
-            job = harness.job("peers.monai:race", setting=SETTING, rate=rate, limit=LIMIT_SECONDS)
+            job = harness.job("peers.monai:race", setting=setting, rate=rate, limit=LIMIT_SECONDS)
             harness.work(job, folder, 1, "monai", SAME_ALLOCATOR)
             curve = harness.values(folder)["curve"]
             reached = next((f"in {at:.1f} s" for at, own in curve if own <= error), "never")

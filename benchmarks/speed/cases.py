@@ -149,10 +149,7 @@ def steps():
 
     for batch, count in ((4, 20), (40, 2)):
         size = {"shape": [48, 80, 64], "batch": batch, "steps": count}
-        peers = (
-            torch("MONAI", "peers.monai:train", setting="channels_last", **size),
-            torch("MONAI, bfloat16", "peers.monai:train", setting="channels_last+bfloat16", **size),
-        )
+        peers = (torch("MONAI", "peers.monai:train", setting="channels_last", **size),)
         call = job("speed.steps:cdaa", **size)
         yield "cdaa_steps", Case(f"{count} steps of {batch}", None, call, peers=peers)
     for name, recipe, sizes in [
